@@ -7,12 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agentbench.agents.langchain_door import ChatModel, langchain_tools
+    from agentbench.agents.langchain import ChatModel, langchain_tools
+    from agentbench.api import load_run, run
     from agentbench.core.answer import Answer
     from agentbench.core.context import Context
     from agentbench.core.errors import BudgetExhausted, Declined, InputError
     from agentbench.core.tool import Scene, Tool
-    from agentbench.report.frames import load_run, run
 
 __all__ = [
     "Answer",
@@ -28,12 +28,12 @@ __all__ = [
     "run",
 ]
 _HOMES = {
-    "agents.langchain_door": ("ChatModel", "langchain_tools"),
+    "agents.langchain": ("ChatModel", "langchain_tools"),
     "core.answer": ("Answer",),
     "core.context": ("Context",),
     "core.errors": ("BudgetExhausted", "Declined", "InputError"),
     "core.tool": ("Scene", "Tool"),
-    "report.frames": ("load_run", "run"),
+    "api": ("load_run", "run"),
 }
 
 

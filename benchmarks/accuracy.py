@@ -9,20 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
-from agentbench.bench.datasets.masks import read_outline
-from agentbench.bench.datasets.photographs import load_photographs
-from agentbench.bench.scoring.diagnosis import auc, ranked_scores
+from agentbench.bench.suites.glaucoma.photographs import load_photographs
+from agentbench.bench.suites.masks import read_outline
+from agentbench.bench.suites.roc import auc, ranked_scores
 from agentbench.core.errors import Declined
 from agentbench.core.image import load_picture
 from agentbench.core.tool import Scene
-from agentbench.tools.fingerprint import Fingerprints, fingerprint
-from agentbench.tools.landmarks import locate_landmarks
-from agentbench.tools.lesions import lesion_chances
-from agentbench.tools.networks import network
-from agentbench.tools.probability import estimate_glaucoma
+from agentbench.tools.glaucoma.probability import estimate_glaucoma
+from agentbench.tools.imaging.fingerprint import Fingerprints, fingerprint
+from agentbench.tools.imaging.landmarks import locate_landmarks
+from agentbench.tools.imaging.networks import network
+from agentbench.tools.retina.lesions import lesion_chances
 from agentbench.training.card import markdown_table
 from agentbench.training.examples import Example
-from agentbench.training.lesions import precision_areas, read_drawn
+from agentbench.training.recipes.lesions import precision_areas, read_drawn
 
 
 def odir(folder: Path) -> None:

@@ -27,12 +27,12 @@ import skimage.data
 from PIL import Image
 from stage import TASKS, prompt_of, questions, server
 
-from agentbench.bench.experiment import make_experiment
-from agentbench.bench.plan import make_plan
-from agentbench.bench.runner import Watcher, run_plan
-from agentbench.bench.scoring.entries import entries_of
+from agentbench.bench.execution.runner import Watcher, run_plan
+from agentbench.bench.experiment.config import make_experiment
+from agentbench.bench.experiment.plan import make_plan
+from agentbench.bench.statistics.arm_results import arm_results
 from agentbench.bench.statistics.comparison import compare
-from agentbench.bench.stored import StoredRun
+from agentbench.bench.store.reader import StoredRun
 from agentbench.core.registry import DEFAULT_MODEL
 
 CONCURRENCY = 32
@@ -142,7 +142,7 @@ def latency(folder: Path) -> str:
 
 def in_process(folder: Path) -> str:
     from agentbench.core.model import Message
-    from agentbench.models.generation import chat_text, load_model
+    from agentbench.models.huggingface.generation import chat_text, load_model
 
     data, (model, processor), plain = questions(folder, 4), load_model(DEFAULT_MODEL.removeprefix("hf:")), {}
 
@@ -163,7 +163,7 @@ def in_process(folder: Path) -> str:
 def tools(folder: Path) -> str:
     from agentbench.core.image import load_picture
     from agentbench.core.tool import Scene
-    from agentbench.tools.rim import measure_rim
+    from agentbench.tools.glaucoma.rim import measure_rim
 
     wide = Image.fromarray(skimage.data.retina()).resize((3400, 3400), Image.Resampling.BICUBIC)
     wide.crop((-444, 276, 3844, 3124)).save(path := folder / "large.jpg", quality=95)
@@ -185,7 +185,7 @@ def tools(folder: Path) -> str:
 
 def _sized_run(folder: Path, url: str, data: dict[str, Path]) -> tuple[float, float]:
     rate = ours(folder / "run", model="openai:m", base_url=url, concurrency=CONCURRENCY, **data)
-    entries_of([StoredRun(folder / "run")])[0].summary()
+    arm_results([StoredRun(folder / "run")])[0].summary()
     return rate, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -205,7 +205,7 @@ def scale(folder: Path) -> str:
             measured.append(apart(_sized_run, folder / str(images), url, data))
     run = folder / "15302" / "run"
     shutil.copytree(run, twin := folder / "twin", ignore=shutil.ignore_patterns("images"))
-    comparing = seconds(lambda: compare(entries_of([StoredRun(run), StoredRun(twin)])))
+    comparing = seconds(lambda: compare(arm_results([StoredRun(run), StoredRun(twin)])))
     with Viewer(Resources([StoredRun(run)]), 0) as viewer, sync_playwright() as playwright:
         threading.Thread(target=viewer.serve_forever, daemon=True).start()
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

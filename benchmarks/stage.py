@@ -10,7 +10,7 @@ from pathlib import Path
 import skimage.data
 from PIL import Image
 
-from agentbench.bench.upstream.answer_trees import task_path
+from agentbench.bench.suites.funbench.answer_trees import task_path
 from agentbench.core.case import listed
 
 TASKS = {

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from agentbench.cli import main
-from agentbench.core import service
+from agentbench.core import model_client
 from tests.support.server import Server
 
 ROOT = Path(__file__).parent.parent
@@ -24,7 +24,7 @@ def apart(tmp_path, monkeypatch):
     monkeypatch.setenv("AGENTBENCH_CACHE", str(tmp_path / ".cache"))
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(service, "FIRST_WAIT_SECONDS", 0.005)
+    monkeypatch.setattr(model_client, "FIRST_WAIT_SECONDS", 0.005)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """Words the findings for a model or a reader. Every prompt takes its evidence from here."""
 
 from agentbench.agents.findings import Findings
-from agentbench.tools.heads import Sign
+from agentbench.tools.glaucoma.heads import Sign
 
 SIGN_NAMES: dict[Sign, str] = {
     "notching": "notching",

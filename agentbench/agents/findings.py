@@ -7,10 +7,10 @@ from pydantic import Field
 from agentbench.core.answer import Answer
 from agentbench.core.case import Eye
 from agentbench.core.frozen import Frozen
-from agentbench.tools.geometry import Outline, Point, Quadrant
-from agentbench.tools.heads import Sign
-from agentbench.tools.lesions import Burden, Lesion
-from agentbench.tools.rim import Presence, RimStatus
+from agentbench.tools.glaucoma.geometry import Outline, Point, Quadrant
+from agentbench.tools.glaucoma.heads import Sign
+from agentbench.tools.glaucoma.rim import Presence, RimStatus
+from agentbench.tools.retina.lesions import Burden, Lesion
 
 Source = Literal["measured", "predicted", "measured and predicted", "model's opinion", "stated", "composed"]
 Share = Annotated[float, Field(ge=0, le=1)]

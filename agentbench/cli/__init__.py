@@ -6,8 +6,9 @@ import sys
 
 import typer
 
-from agentbench.cli import fitting, inspecting, preparing, running
+from agentbench.cli import compare, export, prepare, probe, run, score, trace, train, view
 from agentbench.cli.console import examples
+from agentbench.cli.list import list_choices
 
 INCOMPLETE, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -24,16 +25,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(running.run)
-app.command()(inspecting.score)
-app.command()(inspecting.compare)
-app.command()(inspecting.trace)
-app.command()(inspecting.view)
-app.command()(inspecting.export)
-app.command("list")(running.list_choices)
-app.command()(fitting.probe)
-app.command()(fitting.train)
-app.add_typer(preparing.app, name="prepare")
+app.command()(run.run)
+app.command()(score.score)
+app.command()(compare.compare)
+app.command()(trace.trace)
+app.command()(view.view)
+app.command()(export.export)
+app.command("list")(list_choices)
+app.command()(probe.probe)
+app.command()(train.train)
+app.add_typer(prepare.app, name="prepare")
 
 
 def main() -> None:
@@ -48,7 +49,7 @@ def main() -> None:
             os._exit(INTERRUPTED)
         raise
     except Exception as error:
-        from agentbench.bench.store import StoreFailed
+        from agentbench.bench.store.writer import StoreFailed
         from agentbench.core.errors import InputError, Outage
         from agentbench.report.table import printable
 

@@ -12,11 +12,11 @@ from agentbench.core.budget import Reservation
 from agentbench.core.case import Case
 from agentbench.core.errors import BudgetExhausted, NoModel, Outage, unknown
 from agentbench.core.image import Picture
-from agentbench.core.measuring import Outcome
 from agentbench.core.model import Ability, Message, Reply, Request, ToolSpec
+from agentbench.core.model_client import ModelClient
 from agentbench.core.recording import Conditions, Recording
-from agentbench.core.service import Service
 from agentbench.core.tool import Result, Scene, Tool
+from agentbench.core.tool_cache import Outcome
 from agentbench.core.trace import ModelCall, Note, ToolCall, Turn
 
 T = TypeVar("T")
@@ -47,11 +47,11 @@ class Context:
 
     @property
     def has_model(self) -> bool:
-        return self._conditions.service is not None
+        return self._conditions.client is not None
 
     @property
     def abilities(self) -> frozenset[Ability]:
-        return self._conditions.service.model.abilities if self._conditions.service else frozenset()
+        return self._conditions.client.model.abilities if self._conditions.client else frozenset()
 
     @property
     def tools(self) -> dict[str, Tool[Any]]:
@@ -92,7 +92,7 @@ class Context:
         `tools` and `choices` are passed on where `abilities` has them. Only a `final` call may spend the call
         and the tokens that are kept for the answer. Raises BudgetExhausted.
         """
-        if (service := self._conditions.service) is None:
+        if (client := self._conditions.client) is None:
             raise NoModel
         if max_tokens < 1:
             raise ValueError("max_tokens must be at least 1")
@@ -107,9 +107,9 @@ class Context:
                 tools=tuple(tools) if "tools" in self.abilities else (),
                 choices=tuple(choices) if "choice" in self.abilities else (),
             )
-            held = await self._reserve(service, request, final)
-            request = replace(request, max_tokens=held.output_tokens, seed=self._seed(service, request))
-            reply, cached = await service.send(request, self.note)
+            held = await self._reserve(client, request, final)
+            request = replace(request, max_tokens=held.output_tokens, seed=self._seed(client, request))
+            reply, cached = await client.send(request, self.note)
         reply, notes = _within_limit(reply, held.output_tokens)
         spent = meter.settle(held, reply.input_tokens, reply.output_tokens)
         meter.usage.seconds += reply.seconds
@@ -181,25 +181,25 @@ class Context:
             self._recording.meter.reserve_tool()
         self._recording.add(ToolCall(step=_current_step(), tool=name, declined=reason, seconds=0, left=self.left))
 
-    async def _reserve(self, service: Service, request: Request, final: bool) -> Reservation:
+    async def _reserve(self, client: ModelClient, request: Request, final: bool) -> Reservation:
         answer_input = None
         if not final:
             question = await self._sized([Message(self.case.question.prompt, (self.case.picture,))])
-            answer_input = service.model.estimate_input(Request(question, 1)) + EVIDENCE_TOKENS
+            answer_input = client.model.estimate_input(Request(question, 1)) + EVIDENCE_TOKENS
         return self._recording.meter.reserve_model(
-            service.model.estimate_input(request), request.max_tokens, answer_input=answer_input
+            client.model.estimate_input(request), request.max_tokens, answer_input=answer_input
         )
 
-    def _seed(self, service: Service, request: Request) -> int:
+    def _seed(self, client: ModelClient, request: Request) -> int:
         """Each repeat of a sampled request has its own seed, so that votes differ and yet can be replayed."""
         seed = self._conditions.seed * SEEDS_PER_REPEAT
         if not request.temperature:
             return seed
-        self._sampled[key := request.digest(service.model)] += 1
+        self._sampled[key := request.digest(client.model)] += 1
         return (seed + self._sampled[key] + int(key[:8], 16)) % 2**31
 
     async def _call(self, wanted: Tool[Any]) -> Outcome:
-        tool = self._conditions.stand_ins.get(wanted.name, wanted)
+        tool = self._conditions.tool_overrides.get(wanted.name, wanted)
         needed = []
         for need in tool.needs:
             needed.append(self._outcomes.get(need.name) or await self._call(need))

@@ -8,23 +8,23 @@ from typing import Any
 from agentbench.core.budget import Budget, Meter
 from agentbench.core.errors import Outage
 from agentbench.core.image import Picture
-from agentbench.core.measuring import ToolCache
-from agentbench.core.service import Service
+from agentbench.core.model_client import ModelClient
 from agentbench.core.tool import Tool
+from agentbench.core.tool_cache import ToolCache
 from agentbench.core.trace import Event
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """`stand_ins` replaces tools by name. A `blind` arm's model is sent no image."""
+    """`tool_overrides` replaces tools by name. A `blind` arm's model is sent no image."""
 
     budget: Budget
     image_size: int
     stretch: bool = False
-    service: Service | None = None
+    client: ModelClient | None = None
     weights: Path | None = None
     seed: int = 0
-    stand_ins: Mapping[str, Tool[Any]] = field(default_factory=dict)
+    tool_overrides: Mapping[str, Tool[Any]] = field(default_factory=dict)
     tools: tuple[Tool[Any], ...] = ()
     blind: bool = False
     tool_cache: ToolCache = field(default_factory=ToolCache)

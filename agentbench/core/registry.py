@@ -17,21 +17,21 @@ GRAPHS = {
 TOOLS = {
     name: f"agentbench.tools.{module}:{name}"
     for module, names in {
-        "landmarks": ["locate_landmarks"],
-        "quality": ["assess_quality"],
-        "outline": ["outline_disc_and_cup"],
-        "rim": ["measure_rim"],
-        "probability": ["estimate_glaucoma"],
-        "lesions": ["segment_lesions"],
-        "diseases": ["grade_retinopathy", "find_diseases"],
-        "views": ["zoom_disc", "zoom_macula", "raise_contrast"],
+        "imaging.landmarks": ["locate_landmarks"],
+        "imaging.quality": ["assess_quality"],
+        "glaucoma.outline": ["outline_disc_and_cup"],
+        "glaucoma.rim": ["measure_rim"],
+        "glaucoma.probability": ["estimate_glaucoma"],
+        "retina.lesions": ["segment_lesions"],
+        "retina.diseases": ["grade_retinopathy", "find_diseases"],
+        "imaging.views": ["zoom_disc", "zoom_macula", "raise_contrast"],
     }.items()
     for name in names
 }
 BACK_ENDS = {
-    "hf": "agentbench.models.in_process:InProcessModel",
-    "openai": "agentbench.models.served:ServedModel",
-    "vllm": "agentbench.models.served:ServedModel",
+    "hf": "agentbench.models.huggingface.model:InProcessModel",
+    "openai": "agentbench.models.openai.model:ServedModel",
+    "vllm": "agentbench.models.openai.model:ServedModel",
 }
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 NO_MODEL = "none"

@@ -5,10 +5,10 @@ from functools import partial
 
 from langgraph.graph import END, START, StateGraph
 
-from agentbench.agents.anatomy import tell_modality, tell_side
-from agentbench.agents.consultation import Consultation, conclude, read_question
-from agentbench.agents.diseases import grade_disease, name_diseases
-from agentbench.agents.lesions import find_lesions
+from agentbench.agents.fundus.anatomy import tell_modality, tell_side
+from agentbench.agents.fundus.consultation import Consultation, conclude, read_question
+from agentbench.agents.fundus.diseases import grade_disease, name_diseases
+from agentbench.agents.fundus.lesions import find_lesions
 from agentbench.agents.options import AgentOptions
 from agentbench.core.context import Context
 from agentbench.graphs import glaucoma_cot

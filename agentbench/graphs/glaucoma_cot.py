@@ -4,14 +4,14 @@ from functools import partial
 
 from langgraph.graph import END, START, StateGraph
 
-from agentbench.agents.cdr import evaluate_cdr
-from agentbench.agents.classification import classify
 from agentbench.agents.findings import Examination
-from agentbench.agents.isnt import check_isnt
+from agentbench.agents.glaucoma.assess_image import assess_image
+from agentbench.agents.glaucoma.check_isnt import check_isnt
+from agentbench.agents.glaucoma.classify import classify
+from agentbench.agents.glaucoma.evaluate_cdr import evaluate_cdr
+from agentbench.agents.glaucoma.look_for_signs import LOOKS, look_for_signs
+from agentbench.agents.glaucoma.summarise import summarise
 from agentbench.agents.options import AgentOptions
-from agentbench.agents.quality import assess_image
-from agentbench.agents.signs import LOOKS, look_for_signs
-from agentbench.agents.summary import summarise
 from agentbench.core.context import Context
 from agentbench.graphs.workflow import Builder, Workflow
 

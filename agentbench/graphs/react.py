@@ -2,7 +2,7 @@
 
 from langgraph.graph import END, START, StateGraph
 
-from agentbench.agents.tool_loop import Loop, choose_action, use_tools
+from agentbench.agents.baselines.react import Loop, choose_action, use_tools
 from agentbench.core.context import Context
 from agentbench.graphs.workflow import Builder, Workflow
 

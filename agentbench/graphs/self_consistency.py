@@ -4,8 +4,8 @@ from functools import partial
 
 from langgraph.graph import START, StateGraph
 
+from agentbench.agents.baselines.reasoning import VoteOptions, vote
 from agentbench.agents.findings import Examination
-from agentbench.agents.reasoning import VoteOptions, vote
 from agentbench.core.context import Context
 from agentbench.graphs.workflow import Builder, Workflow
 

@@ -4,8 +4,8 @@ from functools import partial
 
 from langgraph.graph import START, StateGraph
 
+from agentbench.agents.baselines.single_shot import OneCallOptions, ask_once
 from agentbench.agents.findings import Examination
-from agentbench.agents.one_call import OneCallOptions, ask_once
 from agentbench.core.context import Context
 from agentbench.graphs.workflow import Builder, Workflow
 

@@ -2,8 +2,8 @@
 
 from langgraph.graph import START, StateGraph
 
-from agentbench.agents.consultation import Consultation
-from agentbench.agents.tool_outputs import answer_from_tools, run_every_tool
+from agentbench.agents.baselines.tools_in_prompt import answer_from_tools, run_every_tool
+from agentbench.agents.fundus.consultation import Consultation
 from agentbench.core.context import Context
 from agentbench.graphs.workflow import Builder, Workflow
 

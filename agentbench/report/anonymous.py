@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from agentbench.bench.stored import DATABASE, INFO, StoredRun
+from agentbench.bench.store.reader import DATABASE, INFO, StoredRun
 from agentbench.core.image import IMAGE_SUFFIXES
 
 

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from agentbench.bench.datasets.selection import case_names
-from agentbench.bench.stored import Row, StoredRun, image_path
+from agentbench.bench.store.reader import Row, StoredRun, image_path
+from agentbench.bench.suites.selection import case_names
 from agentbench.core.case import listed
 from agentbench.core.errors import unknown
 from agentbench.core.trace import Event, ModelCall, Note, StepEnd, ToolCall

@@ -2,9 +2,9 @@
 
 from typing import Any, get_args
 
-from agentbench.bench.controls import CONTROLS
-from agentbench.bench.datasets.funbench_sources import SOURCES
-from agentbench.bench.upstream.preparation import Prepared
+from agentbench.bench.controls.catalogue import CONTROLS
+from agentbench.bench.suites.funbench.preparation import Prepared
+from agentbench.bench.suites.funbench.sources import SOURCES
 from agentbench.core.budget import BUDGETS
 from agentbench.core.registry import DEFAULT_MODEL, GRAPHS, TOOLS, installed, load
 from agentbench.graphs.workflow import find_workflow

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from agentbench.bench.scoring.glaucoma import METRICS
-from agentbench.bench.scoring.sheet import OVERALL, Key
 from agentbench.bench.statistics.attribution import attribution
-from agentbench.bench.statistics.comparison import Comparison, Contrast, Standing
+from agentbench.bench.statistics.comparison import ArmScores, Comparison, Contrast
 from agentbench.bench.statistics.groups import Group
 from agentbench.bench.statistics.ranks import rank_correlations
 from agentbench.bench.statistics.statements import statements
+from agentbench.bench.suites.glaucoma.scorer import METRICS
+from agentbench.bench.suites.scorer import OVERALL, Key
 from agentbench.report.score_tables import (
     H_NOTE,
     MAIN_METRICS,
@@ -59,7 +59,7 @@ def comparison_tables(comparison: Comparison, depths: Sequence[str] = ("level", 
 
 
 def _leaderboard(comparison: Comparison) -> Table:
-    def place(standing: Standing) -> float:
+    def place(standing: ArmScores) -> float:
         return 1 if (score := standing.scores[OVERALL].value) is None else -score
 
     records = [

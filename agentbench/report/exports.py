@@ -8,12 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from agentbench.bench.scoring.caveats import caveats
-from agentbench.bench.scoring.entries import Entry
-from agentbench.bench.scoring.sheet import OVERALL
+from agentbench.bench.statistics.arm_results import ArmResults
 from agentbench.bench.statistics.attribution import first_wrong_step
-from agentbench.bench.stored import StoredRun
-from agentbench.bench.upstream.answer_trees import write_tree
+from agentbench.bench.statistics.caveats import caveats
+from agentbench.bench.store.reader import StoredRun
+from agentbench.bench.suites.funbench.answer_trees import write_tree
+from agentbench.bench.suites.scorer import OVERALL
 from agentbench.core.errors import InputError
 from agentbench.core.files import write_whole
 from agentbench.report.score_tables import arm_name
@@ -96,7 +96,7 @@ def file_name(text: str) -> str:
     return re.sub(r"[^\w.+=-]+", "_", text).strip("._")[:120] or "_"
 
 
-def write_trees(entries: Sequence[Entry], out: Path) -> list[Path]:
+def write_trees(entries: Sequence[ArmResults], out: Path) -> list[Path]:
     """One tree for each arm, at answers/test/<arm>/<mode>, with its eval.xlsx."""
     if entries[0].info.data.kind != "funbench":
         raise InputError(f"{entries[0].run.folder}: only a run on FunBench questions has an answer tree")
@@ -114,7 +114,7 @@ def write_trees(entries: Sequence[Entry], out: Path) -> list[Path]:
     return folders
 
 
-def _workbook(entry: Entry) -> bytes:
+def _workbook(entry: ArmResults) -> bytes:
     import openpyxl
 
     (scores, sizes), book = entry.scored, openpyxl.Workbook()

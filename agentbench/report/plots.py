@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from agentbench.bench.scoring.diagnosis import auc, ranked_scores, roc_curve
-from agentbench.bench.scoring.entries import Entry
-from agentbench.bench.scoring.sheet import OVERALL
-from agentbench.bench.statistics.comparison import Comparison, Standing
-from agentbench.bench.stored import Row
+from agentbench.bench.statistics.arm_results import ArmResults
+from agentbench.bench.statistics.comparison import ArmScores, Comparison
+from agentbench.bench.store.reader import Row
+from agentbench.bench.suites.roc import auc, ranked_scores, roc_curve
+from agentbench.bench.suites.scorer import OVERALL
 from agentbench.core.image import Array
 from agentbench.report.score_tables import arm_name, sources_of
 from agentbench.report.table import printable
@@ -72,7 +72,7 @@ def _wanted(comparison: Comparison) -> Iterator[tuple[str, Callable[[Any], None]
             yield f"Bland-Altman, {source}", partial(_agreement, measured)
 
 
-def _series(entries: Sequence[Entry], source: str, wanted: Callable[[Row], bool]) -> Series:
+def _series(entries: Sequence[ArmResults], source: str, wanted: Callable[[Row], bool]) -> Series:
     return [
         (printable(arm_name(entry)), COLOURS[index % len(COLOURS)], rows)
         for index, entry in enumerate(entries)
@@ -88,7 +88,7 @@ def _chances(rows: Sequence[Row]) -> Array:
     return np.array([row.findings.glaucoma_probability for row in rows], float)
 
 
-def _budget(standings: Sequence[Standing], spent: tuple[str, ...], label: str, axes: Any) -> None:
+def _budget(standings: Sequence[ArmScores], spent: tuple[str, ...], label: str, axes: Any) -> None:
     """One line for each arm, through the budgets that it ran under."""
     lines: dict[str, list[tuple[float | None, ...]]] = {}
     for standing in standings:

@@ -1,12 +1,14 @@
 """The tables that `run` and `score` end with."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from agentbench.bench.estimate import Estimate
-from agentbench.bench.scoring.entries import Entry, share
-from agentbench.bench.scoring.glaucoma import DIAGNOSIS_METRICS, METRICS
-from agentbench.bench.scoring.sheet import OVERALL, Key
-from agentbench.bench.stored import StoredRun
+from agentbench.bench.experiment.estimate import Cost
+from agentbench.bench.statistics.arm_results import ArmResults, share
+from agentbench.bench.statistics.caveats import caveats
+from agentbench.bench.store.reader import StoredRun
+from agentbench.bench.suites.glaucoma.scorer import DIAGNOSIS_METRICS, METRICS
+from agentbench.bench.suites.scorer import OVERALL, Key
 from agentbench.core.answer import STATUSES
 from agentbench.report.table import NOTHING, Table, number
 
@@ -15,13 +17,13 @@ MAIN_METRICS = [name for name in DIAGNOSIS_METRICS if name != "recall"]
 STEP_METRICS = [name for name in METRICS if name not in DIAGNOSIS_METRICS]
 
 
-def arm_name(entry: Entry) -> str:
+def arm_name(entry: ArmResults) -> str:
     """With the marks that must stand beside its score wherever that is shown."""
     marks = ["privileged"] * bool(entry.arm.privileges) + ["incomplete"] * bool(entry.missing)
     return f"{entry.label} ({', '.join(marks)})" if marks else entry.label
 
 
-def verdict_cells(entry: Entry) -> dict[str, str]:
+def verdict_cells(entry: ArmResults) -> dict[str, str]:
     verdicts = entry.verdicts or {}
     return {
         "Model alone": number(verdicts.get("model")),
@@ -31,21 +33,21 @@ def verdict_cells(entry: Entry) -> dict[str, str]:
     }
 
 
-def sources_of(entries: Sequence[Entry]) -> list[str]:
+def sources_of(entries: Sequence[ArmResults]) -> list[str]:
     return sorted({row.reference.source for entry in entries for row in entry.rows})
 
 
-def keys_of(entries: Sequence[Entry], family: str) -> list[Key]:
+def keys_of(entries: Sequence[ArmResults], family: str) -> list[Key]:
     return sorted({key for entry in entries for key in entry.scored[0] if key[0] == family})
 
 
-def ranking_notes(entries: Sequence[Entry], keys: Sequence[Key]) -> list[str]:
+def ranking_notes(entries: Sequence[ArmResults], keys: Sequence[Key]) -> list[str]:
     ranked = any(key[1] == "auc" and entry.scored[0].get(key) is not None for key in keys for entry in entries)
     return ["AUC is of the arm's probability of glaucoma, which in a built-in graph comes from the tools."] * ranked
 
 
-def score_tables(entries: Sequence[Entry]) -> list[Table]:
-    def cells(entry: Entry, keys: dict[str, Key]) -> dict[str, str]:
+def score_tables(entries: Sequence[ArmResults]) -> list[Table]:
+    def cells(entry: ArmResults, keys: dict[str, Key]) -> dict[str, str]:
         return {"Arm": arm_name(entry)} | {name: number(entry.scored[0].get(key)) for name, key in keys.items()}
 
     if entries[0].info.data.kind == "funbench":
@@ -64,7 +66,7 @@ def score_tables(entries: Sequence[Entry]) -> list[Table]:
     return [*(table for table in tables if table.columns[1:]), spending_table(entries)]
 
 
-def spending_cells(entry: Entry) -> dict[str, str]:
+def spending_cells(entry: ArmResults) -> dict[str, str]:
     if not entry.arm.is_metered:
         return {}
     return {
@@ -77,7 +79,7 @@ def spending_cells(entry: Entry) -> dict[str, str]:
     }
 
 
-def status_shares(entry: Entry) -> dict[str, str]:
+def status_shares(entry: ArmResults) -> dict[str, str]:
     cut_short = sum(row.answer.status == "budget_exhausted" or bool(row.result.limits_hit) for row in entry.rows)
     unread = entry.statuses["unreadable"] + entry.statuses["truncated"]
     shares = {
@@ -92,7 +94,7 @@ def status_shares(entry: Entry) -> dict[str, str]:
     }
 
 
-def spending_table(entries: Sequence[Entry]) -> Table:
+def spending_table(entries: Sequence[ArmResults]) -> Table:
     records = [
         {"Arm": arm_name(entry), "Cases": f"{entry.statuses.total():,}"}
         | {status: f"{entry.statuses[status]:,}" if entry.statuses[status] else NOTHING for status in STATUSES}
@@ -111,7 +113,7 @@ def ledger_lines(run: StoredRun) -> list[str]:
     ]
 
 
-def estimate_table(estimates: Sequence[Estimate]) -> Table:
+def estimate_table(estimates: Sequence[Cost]) -> Table:
     def count(value: int | None) -> str:
         return "no bound" if value is None else f"{value:,}"
 
@@ -131,3 +133,7 @@ def estimate_table(estimates: Sequence[Estimate]) -> Table:
         "that many calls."
     )
     return Table.of("Dry run: nothing was called or stored", records, [note])
+
+
+def scores_json(entries: list[ArmResults]) -> dict[str, Any]:
+    return {"arms": [entry.summary() for entry in entries], "warnings": caveats(entries)}

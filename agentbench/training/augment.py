@@ -7,11 +7,11 @@ import numpy as np
 from numpy.random import Generator
 
 from agentbench.core.image import Array
-from agentbench.tools.window import Window, luminance
+from agentbench.tools.imaging.window import Window, luminance
 
 
 @dataclass(frozen=True)
-class View:
+class Framing:
     """A window, turned, stretched and perhaps mirrored."""
 
     window: Window
@@ -20,7 +20,7 @@ class View:
     mirrored: bool
 
     @classmethod
-    def random(cls, rng: Generator, window: Window, size: int, degrees: float, stretch: float = 0.08) -> "View":
+    def random(cls, rng: Generator, window: Window, size: int, degrees: float, stretch: float = 0.08) -> "Framing":
         angle, mirrored = np.radians(rng.uniform(-degrees, degrees)), bool(rng.random() < 0.5)
         aspect = np.exp(rng.uniform(-stretch, stretch))
         rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])

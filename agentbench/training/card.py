@@ -13,7 +13,7 @@ import onnx
 from agentbench.core.errors import InputError
 from agentbench.core.files import require, write_whole
 from agentbench.core.registry import DEFAULT_MODEL
-from agentbench.tools.networks import METADATA_KEY
+from agentbench.tools.imaging.networks import METADATA_KEY
 from agentbench.training.examples import Example
 
 Say = Callable[[str], None]

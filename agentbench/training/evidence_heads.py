@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 from agentbench.core.image import Array
-from agentbench.tools.encoder import device
-from agentbench.tools.heads import HEADS
+from agentbench.tools.glaucoma.heads import HEADS
+from agentbench.tools.imaging.encoder import device
 
 WIDTH, BATCH, STEPS = 64, 32, 500
 # Below this a ratio's error counts as squared, and above it as absolute.

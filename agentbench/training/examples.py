@@ -9,13 +9,13 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from agentbench.bench.datasets.items import Item, Reference
-from agentbench.bench.datasets.masks import read_outline
-from agentbench.bench.datasets.photographs import load_photographs
+from agentbench.bench.items import Item, Reference
+from agentbench.bench.suites.glaucoma.photographs import load_photographs
+from agentbench.bench.suites.masks import read_outline
 from agentbench.core.errors import InputError
 from agentbench.core.image import Array, Picture, load_picture
-from agentbench.tools.fingerprint import Fingerprints, fingerprint
-from agentbench.tools.geometry import Outline
+from agentbench.tools.glaucoma.geometry import Outline
+from agentbench.tools.imaging.fingerprint import Fingerprints, fingerprint
 
 KEPT_PX = 1100
 

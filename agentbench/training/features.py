@@ -9,7 +9,7 @@ import numpy as np
 
 from agentbench.core.files import cache_folder, json_digest, write_whole
 from agentbench.core.image import Array, Picture
-from agentbench.tools.encoder import Encoder, pooled
+from agentbench.tools.imaging.encoder import Encoder, pooled
 from agentbench.training.card import Say
 
 BATCH = 8

@@ -11,7 +11,7 @@ import torch
 from onnx import helper, numpy_helper
 
 from agentbench.core.image import Array
-from agentbench.tools.encoder import device, mixed_precision
+from agentbench.tools.imaging.encoder import device, mixed_precision
 from agentbench.training.card import Say
 
 

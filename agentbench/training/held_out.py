@@ -15,10 +15,10 @@ from skimage import measure
 from agentbench.core.errors import InputError
 from agentbench.core.files import read_json, write_whole
 from agentbench.core.tool import Scene
-from agentbench.tools.fingerprint import Fingerprints, fingerprint
-from agentbench.tools.geometry import Outline
-from agentbench.tools.networks import network, weights_file
-from agentbench.tools.outline import DiscAndCup, outline_disc_and_cup
+from agentbench.tools.glaucoma.geometry import Outline
+from agentbench.tools.glaucoma.outline import DiscAndCup, outline_disc_and_cup
+from agentbench.tools.imaging.fingerprint import Fingerprints, fingerprint
+from agentbench.tools.imaging.networks import network, weights_file
 from agentbench.training.card import Job
 from agentbench.training.examples import Example
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from agentbench.core.case import Eye
 from agentbench.core.image import Array, Picture
-from agentbench.tools.geometry import area, centroid, circle
-from agentbench.tools.landmarks import CROP_DISC_SHARE, find_landmarks, side_by_place
-from agentbench.tools.networks import Network
-from agentbench.tools.window import Window, field_of_view, lit_area, luminance
+from agentbench.tools.glaucoma.geometry import area, centroid, circle
+from agentbench.tools.imaging.landmarks import CROP_DISC_SHARE, find_landmarks, side_by_place
+from agentbench.tools.imaging.networks import Network
+from agentbench.tools.imaging.window import Window, field_of_view, lit_area, luminance
 from agentbench.training.examples import Example
 
 # Disc diameters from the disc's centre: temporal, then inferior; and how far the fovea may stray from there.

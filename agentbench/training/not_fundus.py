@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from agentbench.core.image import Array, load_picture
-from agentbench.tools.window import Window, luminance
-from agentbench.training.augment import View, aperture, smooth_noise
+from agentbench.tools.imaging.window import Window, luminance
+from agentbench.training.augment import Framing, aperture, smooth_noise
 
 # Bundled with scikit-image. Its rocket, moon and clock are kept back for the tests.
 PHOTOGRAPHS = (
@@ -42,7 +42,7 @@ def _photograph(rng: Generator, size: int) -> Array:
     height, width = source.shape[:2]
     side = max(height, width) * rng.uniform(0.15, 1)
     x, y = (extent / 2 + rng.uniform(-0.5, 0.5) * max(0, extent - side) for extent in (width, height))
-    return View.random(rng, Window(x, y, side), size, degrees=rng.choice([0, 180])).pixels(source)
+    return Framing.random(rng, Window(x, y, side), size, degrees=rng.choice([0, 180])).pixels(source)
 
 
 def _shapes(rng: Generator, size: int) -> Array:

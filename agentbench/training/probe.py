@@ -7,21 +7,21 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from agentbench.agents.topics import NOTHING, grade_in, says
-from agentbench.bench.datasets.funbench import load_funbench, task_files
-from agentbench.bench.datasets.items import Dataset, Item
-from agentbench.bench.datasets.selection import Selection, open_dataset
-from agentbench.bench.own_questions import build_questions
-from agentbench.bench.plan import describe
-from agentbench.bench.records import PROBE, Arm, Preview, Result, RunInfo
-from agentbench.bench.store import Record, new_folder, open_store, provenance
+from agentbench.agents.fundus.topics import NOTHING, grade_in, says
+from agentbench.bench.experiment.plan import describe
+from agentbench.bench.items import Dataset, Item
+from agentbench.bench.store.schema import PROBE, Arm, Preview, Result, RunInfo
+from agentbench.bench.store.writer import Record, new_folder, open_store, provenance
+from agentbench.bench.suites.funbench.own_questions import build_questions
+from agentbench.bench.suites.funbench.task_files import load_funbench, task_files
+from agentbench.bench.suites.selection import Selection, open_dataset
 from agentbench.core.answer import Answer
 from agentbench.core.case import LETTERS
 from agentbench.core.errors import BadImage, InputError
 from agentbench.core.image import Array, load_picture
-from agentbench.tools.diseases import diseases_named
-from agentbench.tools.encoder import encoder
-from agentbench.tools.fingerprint import Fingerprints, fingerprint
+from agentbench.tools.imaging.encoder import encoder
+from agentbench.tools.imaging.fingerprint import Fingerprints, fingerprint
+from agentbench.tools.retina.diseases import diseases_named
 from agentbench.training.card import Say
 from agentbench.training.examples import deal_folds
 from agentbench.training.features import extract

@@ -2,15 +2,15 @@ import json
 
 import pytest
 
-from agentbench.agents.anatomy import modality_verdict, side_verdict
-from agentbench.agents.diseases import disease_verdict
 from agentbench.agents.findings import Findings
-from agentbench.agents.lesions import lesion_letters
-from agentbench.agents.topics import topic_of
-from agentbench.bench.datasets.wordings import WORDINGS
+from agentbench.agents.fundus.anatomy import modality_verdict, side_verdict
+from agentbench.agents.fundus.diseases import disease_verdict
+from agentbench.agents.fundus.lesions import lesion_letters
+from agentbench.agents.fundus.topics import topic_of
+from agentbench.bench.suites.funbench.wordings import WORDINGS
 from agentbench.core.case import Question
-from agentbench.tools.diseases import AMD, ANY_DISEASE, WET_AMD
-from agentbench.tools.lesions import Burden
+from agentbench.tools.retina.diseases import AMD, ANY_DISEASE, WET_AMD
+from agentbench.tools.retina.lesions import Burden
 
 YES_NO = ("Yes", "No")
 COUNTS = ("Not observed in the image", "No more than 5", "Between 5 and 15", "More than 15 ")

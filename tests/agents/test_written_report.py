@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentbench.agents.findings import Findings
-from agentbench.agents.written_report import (
+from agentbench.agents.glaucoma.written_report import (
     agrees_with,
     is_well_formed,
     read_diagnosis,

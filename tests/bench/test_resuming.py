@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 
-from agentbench.bench.stored import StoredRun
+from agentbench.bench.store.reader import StoredRun
 from tests.support.data import funbench, noise
 from tests.support.server import by_content
 from tests.support.work import hears_ctrl_c, until

@@ -5,14 +5,14 @@ import pytest
 from sklearn import metrics
 
 from agentbench.agents.findings import Findings
-from agentbench.bench.scoring.funbench import FunBenchSheet
-from agentbench.bench.scoring.glaucoma import GlaucomaSheet
-from agentbench.bench.scoring.reports import score_reports
 from agentbench.bench.statistics.attribution import first_wrong_step
+from agentbench.bench.suites.funbench.scorer import FunBenchScorer
+from agentbench.bench.suites.glaucoma.report_scores import score_reports
+from agentbench.bench.suites.glaucoma.scorer import GlaucomaScorer
 from tests.support.data import eye, row
 
 
-def scores(rows, sheet=FunBenchSheet, **choice):
+def scores(rows, sheet=FunBenchScorer, **choice):
     found = sheet(rows, np.zeros(len(rows), int), **choice)(np.ones((1, 1)))
     return {key: None if np.isnan(value[0]) else value[0] for key, value in found.items()}
 
@@ -44,7 +44,7 @@ def test_only_questions_that_offer_a_class_count_for_it():
 
 def test_silence_never_pays():
     assert scores([row(0, ("Yes", "No"), "A", "A"), row(1, ("Yes", "No"), "B", "")])["task", "L4b"] == 0
-    found = scores([eye(0, True, "A", Findings(glaucoma_probability=0.9)), eye(1, False, "")], GlaucomaSheet)
+    found = scores([eye(0, True, "A", Findings(glaucoma_probability=0.9)), eye(1, False, "")], GlaucomaScorer)
     assert (found["s", "specificity"], found["s", "precision"], found["s", "auc"]) == (0, 0.5, 0)
 
 
@@ -75,7 +75,7 @@ def test_glaucoma_metrics_equal_scikit_learns():
         )
         for n in range(200)
     ]
-    found, (false, true, _) = scores(rows, GlaucomaSheet), metrics.roc_curve(truth, chance, drop_intermediate=False)
+    found, (false, true, _) = scores(rows, GlaucomaScorer), metrics.roc_curve(truth, chance, drop_intermediate=False)
     assert found["s", "auc"] == pytest.approx(metrics.roc_auc_score(truth, chance))
     assert found["s", "balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(truth, chance >= 0.5))
     assert found["s", "precision"] == pytest.approx(metrics.precision_score(truth, chance >= 0.5))
@@ -89,7 +89,7 @@ def test_prevalence_alone_earns_nothing_across_sources():
     rows = [eye(n, n % 10 > 0, "A", source="clinic") for n in range(20)] + [
         eye(n, n % 10 == 0, "B", source="screen") for n in range(20, 40)
     ]
-    assert scores(rows, GlaucomaSheet)["overall", "overall"] == 0.5
+    assert scores(rows, GlaucomaScorer)["overall", "overall"] == 0.5
 
 
 @pytest.mark.parametrize(

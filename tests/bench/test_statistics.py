@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from agentbench.bench.scoring.funbench import FunBenchSheet
-from agentbench.bench.scoring.sheet import OVERALL
 from agentbench.bench.statistics.ranks import spearman
 from agentbench.bench.statistics.resampling import Resampler, estimates, holm
+from agentbench.bench.suites.funbench.scorer import FunBenchScorer
+from agentbench.bench.suites.scorer import OVERALL
 from tests.support.data import row
 from tests.support.simulation import answers, coverage
 
@@ -23,7 +23,7 @@ def test_asking_each_image_again_does_not_narrow_the_interval():
             for n in range(200)
             for c in range(copies)
         ]
-        score = estimates(Resampler(rows, FunBenchSheet).draw(rows))[OVERALL]
+        score = estimates(Resampler(rows, FunBenchScorer).draw(rows))[OVERALL]
         return score.high - score.low
 
     assert width(6) == pytest.approx(width(1), rel=0.1)
@@ -34,7 +34,7 @@ def test_p_values_keep_their_level_and_find_a_real_difference():
 
     def rejected(skills, trials):
         pairs = (answers(rng, 60, (0.5, 0.3, 0.2), skills) for _ in range(trials))
-        return np.mean([Resampler(a, FunBenchSheet, 199).p_values(a, b)[OVERALL] <= 0.05 for a, b in pairs])
+        return np.mean([Resampler(a, FunBenchScorer, 199).p_values(a, b)[OVERALL] <= 0.05 for a, b in pairs])
 
     assert rejected([SKILLS[0]] * 2, 200) <= 0.08 and rejected([SKILLS[0], (0.4, 0.4, 0.4)], 20) >= 0.9
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import agentbench
-from agentbench.bench.experiment import make_experiment
-from agentbench.bench.plan import _arms
+from agentbench.bench.experiment.config import make_experiment
+from agentbench.bench.experiment.plan import _arms
 from agentbench.graphs.workflow import find_workflow
 
 RUN = ("run", "--graph", "glaucoma_cot")

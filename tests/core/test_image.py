@@ -11,8 +11,8 @@ from pydicom.dataset import FileMetaDataset
 from agentbench.core.errors import BadImage
 from agentbench.core.image import load_picture
 from agentbench.core.tool import Scene
-from agentbench.tools.landmarks import locate_landmarks
-from agentbench.tools.outline import outline_disc_and_cup
+from agentbench.tools.glaucoma.outline import outline_disc_and_cup
+from agentbench.tools.imaging.landmarks import locate_landmarks
 from tests.support.data import retina
 from tests.support.server import images_of
 

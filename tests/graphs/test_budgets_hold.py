@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentbench.bench.examination import examine
+from agentbench.bench.execution.run_case import examine
 from agentbench.core.budget import Budget, Meter
 from agentbench.core.case import GLAUCOMA, Case, Question
 from agentbench.core.image import Picture
 from agentbench.core.model import Reply, ToolRequest
+from agentbench.core.model_client import ModelClient
 from agentbench.core.recording import Conditions, Recording
 from agentbench.core.registry import GRAPHS, TOOLS, load
-from agentbench.core.service import Service
 from agentbench.core.tool import Scene, Tool
 from agentbench.core.trace import ToolCall
 from agentbench.graphs.workflow import find_workflow
@@ -79,7 +79,7 @@ def bench():
 )
 def test_no_graph_exceeds_its_budget_however_the_model_behaves(name, bench, budget, replies, abilities, question):
     (picture, tools), model = bench, Unruly(replies, abilities)
-    conditions = Conditions(budget, 32, service=Service(model), stand_ins=tools, tools=tuple(tools.values()))
+    conditions = Conditions(budget, 32, service=ModelClient(model), tool_overrides=tools, tools=tuple(tools.values()))
     recording, graph = Recording(Meter(budget, None)), find_workflow(name).compiled({})
     result, _ = asyncio.run(examine(graph, Case(Picture(picture.pixels), question), conditions, recording, 60))
     assert result.answer.status not in ("failed", "error"), result.answer.reply

@@ -14,8 +14,8 @@ from agentbench.core.case import GLAUCOMA
 from agentbench.core.image import Picture
 from agentbench.core.model import Message, Request
 from agentbench.core.registry import DEFAULT_MODEL
-from agentbench.models import generation
-from agentbench.models.vllm_server import _is_healthy
+from agentbench.models.huggingface import generation
+from agentbench.models.vllm.server import _is_healthy
 from tests.support.data import retina
 from tests.support.work import until
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentbench.core import service
+from agentbench.core import model_client
 from tests.support.data import funbench
 from tests.support.server import RESET, Raw, Server, completion
 
@@ -156,10 +156,10 @@ def test_a_rate_limit_spaces_the_requests(monkeypatch):
         waits.append(seconds)
 
     async def three():
-        limited = service.Service(None, requests_per_minute=6)
+        limited = model_client.ModelClient(None, requests_per_minute=6)
         await asyncio.gather(*(limited._turn() for _ in range(3)))
 
-    monkeypatch.setattr(service.asyncio, "sleep", note)
+    monkeypatch.setattr(model_client.asyncio, "sleep", note)
     asyncio.run(three())
     assert waits == pytest.approx([0, 10, 20], abs=2)
 

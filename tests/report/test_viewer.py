@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
-from agentbench.bench.stored import StoredRun
+from agentbench.bench.store.reader import StoredRun
 from agentbench.report.viewer.resources import Resources
 from agentbench.report.viewer.server import Viewer
 from tests.support.data import funbench, retina

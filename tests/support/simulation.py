@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from agentbench.bench.scoring.funbench import FunBenchSheet
-from agentbench.bench.scoring.sheet import OVERALL
 from agentbench.bench.statistics.resampling import Resampler, differences, estimates
+from agentbench.bench.suites.funbench.scorer import FunBenchScorer
+from agentbench.bench.suites.scorer import OVERALL
 from tests.support.data import row
 
 CLASSES, QUESTIONS = "ABC", 3
@@ -39,7 +39,7 @@ def coverage(trials, patients, prevalence, skills, resamples=400):
         first, second = answers(rng, patients, prevalence, skills)
         if len({one.reference.truth for one in first}) < 3:
             continue
-        resampler = Resampler(first, FunBenchSheet, resamples, len(held))
+        resampler = Resampler(first, FunBenchScorer, resamples, len(held))
         drawn = resampler.draw(first), resampler.draw(second)
         score, gap = estimates(drawn[0])[OVERALL], differences(*drawn)[OVERALL]
         held.append((score.low <= truths[0] <= score.high, gap.low <= truths[0] - truths[1] <= gap.high))

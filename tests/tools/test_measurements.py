@@ -4,20 +4,20 @@ import cv2
 import numpy as np
 import pytest
 
-from agentbench.bench.datasets.masks import read_outline
-from agentbench.bench.datasets.photographs import load_photographs
-from agentbench.bench.datasets.table import read_table
+from agentbench.bench.suites.glaucoma.photographs import load_photographs
+from agentbench.bench.suites.masks import read_outline
+from agentbench.bench.suites.table import read_table
 from agentbench.core.errors import Declined
 from agentbench.core.image import Picture, load_picture
 from agentbench.core.tool import Scene
-from agentbench.tools.fingerprint import Fingerprints, fingerprint
-from agentbench.tools.geometry import Outline, circle, dice, kendall_distance, polygon, rim_order
-from agentbench.tools.landmarks import locate_landmarks
-from agentbench.tools.lesions import sectors_of, segment_lesions
-from agentbench.tools.networks import SHIPPED
-from agentbench.tools.outline import outline_disc_and_cup
-from agentbench.tools.quality import assess_quality
-from agentbench.tools.rim import deepest_notch, measure_rim
+from agentbench.tools.glaucoma.geometry import Outline, circle, dice, kendall_distance, polygon, rim_order
+from agentbench.tools.glaucoma.outline import outline_disc_and_cup
+from agentbench.tools.glaucoma.rim import deepest_notch, measure_rim
+from agentbench.tools.imaging.fingerprint import Fingerprints, fingerprint
+from agentbench.tools.imaging.landmarks import locate_landmarks
+from agentbench.tools.imaging.networks import SHIPPED
+from agentbench.tools.imaging.quality import assess_quality
+from agentbench.tools.retina.lesions import sectors_of, segment_lesions
 from tests.support.data import retina
 
 

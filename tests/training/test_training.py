@@ -9,10 +9,11 @@ import torch
 from PIL import Image, ImageDraw
 from timm.models.vision_transformer import VisionTransformer
 
-from agentbench.agents.written_report import agrees_with, is_well_formed, read_report
-from agentbench.tools.fingerprint import fingerprint
-from agentbench.training import fit, reasoner
+from agentbench.agents.glaucoma.written_report import agrees_with, is_well_formed, read_report
+from agentbench.tools.imaging.fingerprint import fingerprint
+from agentbench.training import fit
 from agentbench.training.examples import assign_folds, load_examples
+from agentbench.training.recipes import reasoner
 from tests.support.data import funbench, noise, retina
 
 SIZE, EYES = 448, 12

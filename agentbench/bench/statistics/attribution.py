@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from agentbench.bench.scoring.entries import Entry
-from agentbench.bench.scoring.steps import label_pairs, step_values
-from agentbench.bench.stored import Row
+from agentbench.bench.statistics.arm_results import ArmResults
+from agentbench.bench.store.reader import Row
+from agentbench.bench.suites.glaucoma.step_scores import label_pairs, step_values
 
 # About twice the error of one Drishti-GS expert against the other three, and an outline well short of theirs.
 WRONG_CDR, WRONG_DISC_DICE = 0.12, 0.85
@@ -39,5 +39,5 @@ def _contradicts(row: Row, name: str) -> bool:
     return any(ours and "uncertain" not in (truth, ours) and truth != ours for truth, ours in pairs)
 
 
-def attribution(entry: Entry) -> dict[str, int]:
+def attribution(entry: ArmResults) -> dict[str, int]:
     return dict(sorted(Counter(filter(None, map(first_wrong_step, entry.rows))).items()))

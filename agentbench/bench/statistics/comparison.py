@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from agentbench.bench.scoring.caveats import caveats
-from agentbench.bench.scoring.entries import Entry, Scores
-from agentbench.bench.scoring.sheet import Key
-from agentbench.bench.statistics.resampling import RESAMPLES, Drawn, Estimate, Resampler, differences, estimates, holm
-from agentbench.bench.stored import Row
+from agentbench.bench.statistics.arm_results import ArmResults, Scores
+from agentbench.bench.statistics.caveats import caveats
+from agentbench.bench.statistics.resampling import RESAMPLES, Draws, Estimate, Resampler, differences, estimates, holm
+from agentbench.bench.store.reader import Row
+from agentbench.bench.suites.scorer import Key
 from agentbench.core.errors import InputError, unknown
 
 # Shown beside a class's H, and not tested on their own.
@@ -16,8 +16,8 @@ UNTESTED_FAMILIES = ("sensitivity", "specificity")
 
 
 @dataclass(frozen=True)
-class Standing:
-    entry: Entry
+class ArmScores:
+    entry: ArmResults
     scores: dict[Key, Estimate]
     chance: Scores
 
@@ -26,8 +26,8 @@ class Standing:
 class Contrast:
     """An arm less its baseline, on the cases that both have. `fixed` and `broke` are case ids."""
 
-    entry: Entry
-    baseline: Entry
+    entry: ArmResults
+    baseline: ArmResults
     pairs: list[tuple[Row, Row]]
     gaps: dict[Key, Estimate]
     p: dict[Key, float]
@@ -44,13 +44,13 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Comparison:
-    standings: list[Standing]
+    standings: list[ArmScores]
     contrasts: list[Contrast]
     warnings: list[str]
     resamples: int
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ArmResults]:
         return [standing.entry for standing in self.standings]
 
     @property
@@ -59,14 +59,14 @@ class Comparison:
 
 
 def compare(
-    entries: Sequence[Entry], baseline: str | None = None, resamples: int = RESAMPLES, seed: int = 0
+    entries: Sequence[ArmResults], baseline: str | None = None, resamples: int = RESAMPLES, seed: int = 0
 ) -> Comparison:
-    resampler = Resampler([row for entry in entries for row in entry.rows], entries[0].sheet_type, resamples, seed)
+    resampler = Resampler([row for entry in entries for row in entry.rows], entries[0].scorer_type, resamples, seed)
     whole = {entry: resampler.draw(entry.rows) for entry in entries}
-    standings = [Standing(entry, estimates(whole[entry]), entry.score(None)[0]) for entry in entries]
+    standings = [ArmScores(entry, estimates(whole[entry]), entry.score(None)[0]) for entry in entries]
     contrasts, warnings = [], caveats(entries)
 
-    def drawn(entry: Entry, rows: list[Row]) -> Drawn:
+    def drawn(entry: ArmResults, rows: list[Row]) -> Draws:
         return whole[entry] if len(rows) == len(entry.rows) else resampler.draw(rows)
 
     for entry in entries:
@@ -94,7 +94,7 @@ def compare(
     return Comparison(standings, _corrected(contrasts), warnings, resamples)
 
 
-def _baseline_of(entry: Entry, entries: Sequence[Entry], wanted: str | None) -> Entry:
+def _baseline_of(entry: ArmResults, entries: Sequence[ArmResults], wanted: str | None) -> ArmResults:
     """A control's is its plain arm. By default another arm's is `single_shot`, with the most in common."""
     if entry.arm.parent:
         return next(other for other in entries if other.run is entry.run and other.arm.label == entry.arm.parent)
@@ -104,14 +104,14 @@ def _baseline_of(entry: Entry, entries: Sequence[Entry], wanted: str | None) -> 
     if wanted and not named:
         raise unknown("baseline", wanted, [other.label for other in plain])
 
-    def likeness(other: Entry) -> tuple[bool, ...]:
+    def likeness(other: ArmResults) -> tuple[bool, ...]:
         return tuple(getattr(other.arm, name) == getattr(entry.arm, name) for name in ("model", "mode", "budget"))
 
     nearest = max(named or plain[:1], key=likeness)
     return (named or plain)[0] if nearest is entry else nearest
 
 
-def _refuse_other_images(entry: Entry, other: Entry, pairs: Sequence[tuple[Row, Row]]) -> None:
+def _refuse_other_images(entry: ArmResults, other: ArmResults, pairs: Sequence[tuple[Row, Row]]) -> None:
     """Two data sets can both have an image 001.jpg."""
     if entry.rows and other.rows and not pairs:
         raise InputError(f"{entry.label} and {other.label} ran on different data, with no case in common")

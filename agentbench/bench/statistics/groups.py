@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agentbench.bench.scoring.entries import Entry, share
-from agentbench.bench.scoring.sheet import OVERALL
+from agentbench.bench.statistics.arm_results import ArmResults, share
 from agentbench.bench.statistics.resampling import Estimate, Resampler, estimates
-from agentbench.bench.stored import Row
+from agentbench.bench.store.reader import Row
+from agentbench.bench.suites.scorer import OVERALL
 from agentbench.core.errors import unknown
 
 FIELDS = ("source", "patient", "split", "eye")
@@ -29,7 +29,7 @@ def _group_of(row: Row, column: str) -> str:
     return str((getattr(row.reference, column) if column in FIELDS else row.reference.columns.get(column)) or "(none)")
 
 
-def by_column(entries: Sequence[Entry], column: str, resamples: int, seed: int) -> list[Group]:
+def by_column(entries: Sequence[ArmResults], column: str, resamples: int, seed: int) -> list[Group]:
     known = {name for entry in entries for row in entry.rows for name in row.reference.columns}
     if column not in (*FIELDS, *known):
         raise unknown("column", column, ["class", *FIELDS, *known])
@@ -41,6 +41,6 @@ def by_column(entries: Sequence[Entry], column: str, resamples: int, seed: int) 
     for (name, index), rows in sorted(members.items()):
         score, marks = Estimate(None), [row.correct for row in rows if row.correct is not None]
         if scored:
-            score = estimates(Resampler(rows, entries[index].sheet_type, resamples, seed).draw(rows))[OVERALL]
+            score = estimates(Resampler(rows, entries[index].scorer_type, resamples, seed).draw(rows))[OVERALL]
         groups.append(Group(name, entries[index].label, len(rows), share(sum(marks), len(marks)), score))
     return groups

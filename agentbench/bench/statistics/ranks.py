@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from agentbench.bench.records import ANSWER_TREE, PROBE
-from agentbench.bench.scoring.entries import Entry
-from agentbench.bench.scoring.sheet import OVERALL
+from agentbench.bench.statistics.arm_results import ArmResults
 from agentbench.bench.statistics.resampling import Estimate
+from agentbench.bench.store.schema import ANSWER_TREE, PROBE
+from agentbench.bench.suites.scorer import OVERALL
 
 MIN_MODELS = 3
 
@@ -37,7 +37,7 @@ def spearman(first: Sequence[float], second: Sequence[float]) -> Estimate:
     return Estimate(rho, min(rho, float(ends[0])), max(rho, float(ends[1])), n)
 
 
-def rank_correlations(entries: Sequence[Entry]) -> list[RankCorrelation]:
+def rank_correlations(entries: Sequence[ArmResults]) -> list[RankCorrelation]:
     """Over plain models. A model goes by its last name, so that hf:org/x, vllm:org/x and a tree named x are one."""
     scores: dict[str, dict[str, float]] = {}
     for entry in entries:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agentbench.bench.scoring.sheet import Key, Sheet
-from agentbench.bench.stored import Row
+from agentbench.bench.store.reader import Row
+from agentbench.bench.suites.scorer import Key, Scorer
 from agentbench.core.image import Array
 
 RESAMPLES = 2000
@@ -26,7 +26,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Draws:
     values: dict[Key, float]
     draws: dict[Key, Array]
     sizes: Mapping[Key, int]
@@ -38,9 +38,11 @@ class Resampler:
     Weights are exponential, as in the Bayesian bootstrap: none is zero, so no rare class is ever lost.
     """
 
-    def __init__(self, rows: Sequence[Row], sheet_type: type[Sheet], resamples: int = RESAMPLES, seed: int = 0) -> None:
+    def __init__(
+        self, rows: Sequence[Row], scorer_type: type[Scorer], resamples: int = RESAMPLES, seed: int = 0
+    ) -> None:
         self._places = {name: place for place, name in enumerate(sorted({row.reference.cluster for row in rows}))}
-        self._sheet_type, self._resamples, self._seed = sheet_type, resamples, seed
+        self._scorer_type, self._resamples, self._seed = scorer_type, resamples, seed
         self._priors = np.random.default_rng([seed, 1])
 
     def _clusters(self, rows: Sequence[Row]) -> Array:
@@ -51,21 +53,21 @@ class Resampler:
         for start in range(0, self._resamples, step):
             yield min(step, self._resamples - start), len(self._places)
 
-    def draw(self, rows: Sequence[Row]) -> Drawn:
-        sheet, rng = (self._sheet_type(rows, clusters := self._clusters(rows)), np.random.default_rng(self._seed))
-        values = {key: float(value[0]) for key, value in sheet(np.ones((1, len(self._places)))).items()}
+    def draw(self, rows: Sequence[Row]) -> Draws:
+        scorer, rng = (self._scorer_type(rows, clusters := self._clusters(rows)), np.random.default_rng(self._seed))
+        values = {key: float(value[0]) for key, value in scorer(np.ones((1, len(self._places)))).items()}
         if len(set(clusters.tolist())) < 2:
-            return Drawn(values, {}, sheet.sizes)
-        parts = [sheet(rng.standard_exponential(shape), self._priors) for shape in self._chunks()]
-        return Drawn(values, {key: np.concatenate([part[key] for part in parts]) for key in values}, sheet.sizes)
+            return Draws(values, {}, scorer.sizes)
+        parts = [scorer(rng.standard_exponential(shape), self._priors) for shape in self._chunks()]
+        return Draws(values, {key: np.concatenate([part[key] for part in parts]) for key in values}, scorer.sizes)
 
     def p_values(self, first: Sequence[Row], second: Sequence[Row]) -> dict[Key, float]:
         """Two-sided. If the arms are alike, it makes no difference which of them a cluster's answers go to."""
         count, rng = len(self._places), np.random.default_rng([self._seed, 2])
-        sheet = self._sheet_type([*first, *second], np.append(self._clusters(first), self._clusters(second) + count))
+        scorer = self._scorer_type([*first, *second], np.append(self._clusters(first), self._clusters(second) + count))
 
         def gaps(swapped: Array) -> dict[Key, Array]:
-            one, other = (sheet(np.hstack([1.0 - swapped, swapped])), sheet(np.hstack([swapped, 1.0 - swapped])))
+            one, other = (scorer(np.hstack([1.0 - swapped, swapped])), scorer(np.hstack([swapped, 1.0 - swapped])))
             return {key: np.abs(one[key] - other[key]) for key in one}
 
         seen = gaps(np.zeros((1, count)))
@@ -94,14 +96,14 @@ def _top(key: Key) -> float:
     return 6 if key[1] == "isnt_kendall" else 1
 
 
-def estimates(drawn: Drawn) -> dict[Key, Estimate]:
+def estimates(drawn: Draws) -> dict[Key, Estimate]:
     return {
         key: _interval(value, drawn.draws.get(key), drawn.sizes.get(key, 0), (0, _top(key)))
         for key, value in drawn.values.items()
     }
 
 
-def differences(first: Drawn, second: Drawn) -> dict[Key, Estimate]:
+def differences(first: Draws, second: Draws) -> dict[Key, Estimate]:
     """The first less the second."""
     return {
         key: _interval(

@@ -8,12 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from agentbench.bench.scoring.entries import Entry, entries_of, unique_labels
-from agentbench.bench.scoring.glaucoma import METRICS
+from agentbench.bench.statistics.arm_results import ArmResults, arm_results, unique_labels
 from agentbench.bench.statistics.attribution import first_wrong_step
 from agentbench.bench.statistics.comparison import Comparison, compare
 from agentbench.bench.statistics.statements import statements
-from agentbench.bench.stored import Row, StoredRun, image_path
+from agentbench.bench.store.reader import Row, StoredRun, image_path
+from agentbench.bench.suites.glaucoma.scorer import METRICS
 from agentbench.core.answer import STATUSES
 from agentbench.core.errors import InputError
 from agentbench.core.trace import ToolCall
@@ -22,7 +22,7 @@ from agentbench.report.comparison_tables import comparison_tables
 from agentbench.report.plots import plots
 from agentbench.report.score_tables import arm_name, keys_of, sources_of
 from agentbench.report.six_steps import six_steps
-from agentbench.tools.geometry import Outline, meridians
+from agentbench.tools.glaucoma.geometry import Outline, meridians
 
 IMAGE_NAME = re.compile(r"[0-9a-f]{32}\.(png|jpg)")
 SEARCHED_CHARS = 400
@@ -103,7 +103,7 @@ class Resources:
         return texts if places is None else [texts[place] for place in places]
 
     def overview(self) -> dict[str, Any]:
-        comparison = compare(entries_of(self._runs))
+        comparison = compare(arm_results(self._runs))
         drawn = plots(comparison, ["svg"])
         return {
             "warnings": comparison.warnings,
@@ -148,7 +148,7 @@ def _heat_map(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _confusions(entry: Entry) -> dict[str, Any]:
+def _confusions(entry: ArmResults) -> dict[str, Any]:
     """For each task file of one-answer questions, the truth down the side and the choice along the top."""
     pairs: dict[str, Counter[tuple[str, str]]] = {}
     for row in (row for row in entry.rows if row.reference.truth and not row.question.several):

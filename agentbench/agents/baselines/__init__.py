@@ -1,0 +1,1 @@
+"""The nodes of the plain arms that a workflow is measured against."""

@@ -1,0 +1,1 @@
+"""The nodes of `fundus_agent`, which picks tools by the question."""

@@ -1,0 +1,1 @@
+"""The six steps of the glaucoma examination, one file a step."""

@@ -1,0 +1,1 @@
+"""Control arms, which change one thing about a case or its tools."""

@@ -1,1 +1,0 @@
-"""Loaders, one for each layout that users have."""

@@ -1,0 +1,1 @@
+"""Runs a plan's cases: in this process, in a subprocess or on dask."""

@@ -1,0 +1,157 @@
+"""What a run is asked to do, from flags, a config file or Python."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from agentbench.bench.experiment.config_file import read_yaml
+from agentbench.core.budget import Prices
+from agentbench.core.errors import InputError, invalid, unknown
+from agentbench.core.frozen import Frozen
+from agentbench.core.model import ModelSettings
+from agentbench.core.registry import DEFAULT_MODEL
+
+LISTS = ("graphs", "models", "budgets", "modes", "controls", "tools", "tasks", "cases")
+PATHS = ("data", "images", "weights", "out")
+# These change how fast or where a run goes, and never what it finds, so a resumed run may alter them.
+INCIDENTAL = {"out", "concurrency", "cache", "cluster", "max_dollars", "timeout"}
+
+
+class GraphChoice(Frozen):
+    """`table` names the table of differences that `compare` lists the arm in."""
+
+    name: str
+    label: str | None = None
+    table: str | None = None
+    set: dict[str, Any] = Field(default_factory=dict)
+
+
+class Experiment(Frozen):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    graphs: tuple[GraphChoice, ...] = ()
+    models: tuple[ModelSettings, ...] = (ModelSettings(name=DEFAULT_MODEL),)
+    budgets: tuple[str, ...] = ("standard",)
+    modes: tuple[str, ...] = ("emode3",)
+    controls: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    set: dict[str, Any] = Field(default_factory=dict)
+    base_url: tuple[str, ...] = ()
+    prices: dict[str, Prices] = Field(default_factory=dict)
+    data: Path | None = None
+    images: Path | None = None
+    tasks: tuple[str, ...] = ()
+    split: str | None = None
+    cases: tuple[str, ...] = ()
+    limit: int | None = Field(default=None, ge=1)
+    allow_missing: bool = False
+    image_size: int | None = Field(default=None, ge=16, le=4096)
+    weights: Path | None = None
+    seed: int = Field(default=0, ge=0, le=10**6)
+    out: Path | None = None
+    concurrency: int | None = Field(default=None, ge=1, le=1024)
+    cache: bool = True
+    cluster: str | None = None
+    max_dollars: float | None = Field(default=None, ge=0)
+    timeout: float = Field(default=300, gt=0)
+
+    @field_validator(*LISTS, "base_url", mode="before")
+    @classmethod
+    def _entries(cls, value: Any, info: Any) -> list[Any]:
+        entries = list(value) if isinstance(value, list | tuple) else [value]
+        if not entries and info.field_name in ("models", "budgets", "modes"):
+            raise ValueError("give at least one")
+        match info.field_name:
+            case "graphs":
+                return list(map(_graph, entries))
+            case "models":
+                return [
+                    _known(ModelSettings, {"name": e or "none"} if isinstance(e, str | None) else e) for e in entries
+                ]
+            case "budgets":
+                return [",".join(f"{k}={v}" for k, v in e.items()) if isinstance(e, dict) else e for e in entries]
+            case "tasks" | "modes":
+                return [part.strip() for entry in entries for part in str(entry).split(",") if part.strip()]
+        return entries
+
+
+def settings_of(pairs: list[str]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise InputError(f"option {pair!r}: expected KEY=VALUE")
+    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _graph(entry: Any) -> Any:
+    """A name, or name[key=value,key=value], alone or as the name in a mapping."""
+    entry = _known(GraphChoice, {"name": entry} if isinstance(entry, str) else entry)
+    if not isinstance(entry, dict) or not isinstance(entry.get("set", {}), dict):
+        return entry
+    if match := re.fullmatch(r"(.+)\[([^][]*)\]", str(entry.get("name")).strip()):
+        own = settings_of(re.split(r",(?=[^,=]*=)", match[2]))
+        return {**entry, "name": match[1], "set": {**own, **entry.get("set", {})}}
+    return entry
+
+
+def _known(kind: type[BaseModel], entry: Any, place: str = "") -> Any:
+    """The entry with its keys as the fields are named. A key may be singular, or spelt like its flag."""
+    if not isinstance(entry, dict):
+        return entry
+    named: dict[str, Any] = {}
+    for key, value in entry.items():
+        name = re.sub(r"[\s-]+", "_", str(key).strip().lower())
+        if name not in kind.model_fields and (name := f"{name}s") not in kind.model_fields:
+            raise InputError(f"{place}{unknown('key', str(key), kind.model_fields)}")
+        if name in named:
+            raise InputError(f"{place}the key {name!r} appears twice")
+        named[name] = value
+    return {name: value for name, value in named.items() if value is not None}
+
+
+def make_experiment(config: Path | None, **given: Any) -> Experiment:
+    """What is given replaces what the config says, except that `set` adds to it."""
+    values: dict[str, Any] = {}
+    if config is not None:
+        if not isinstance(content := read_yaml(config), dict):
+            raise InputError(f"{config}: a config is a mapping, with keys such as graphs, models and data")
+        values = _known(Experiment, content, f"{config}: ")
+        try:
+            values = _anchored(Experiment.model_validate(values), config.parent).model_dump(exclude_unset=True)
+        except ValidationError as error:
+            raise invalid(str(config), error) from None
+        except InputError as error:
+            raise InputError(f"{config}: {error}") from None
+    given = _known(Experiment, given)
+    given["set"] = {**values.get("set", {}), **given.get("set", {})}
+    try:
+        return Experiment.model_validate(values | given)
+    except ValidationError as error:
+        raise invalid("option", error) from None
+
+
+def _anchored(experiment: Experiment, folder: Path) -> Experiment:
+    """Paths in a config are relative to it."""
+
+    def path(text: object) -> Path:
+        return folder / Path(str(text).replace("\\", "/")).expanduser()
+
+    def code(name: str) -> str:
+        return str(path(name)) if ".py:" in name else name
+
+    def model(settings: ModelSettings) -> ModelSettings:
+        update = {"adapter": str(path(settings.adapter))} if settings.adapter else {}
+        if settings.target.startswith((".", "~")):
+            update["name"] = f"{settings.back_end}:{path(settings.target).resolve()}"
+        return settings.model_copy(update=update)
+
+    update: dict[str, Any] = {name: path(value) for name in PATHS if (value := getattr(experiment, name))}
+    update["graphs"] = tuple(graph.model_copy(update={"name": code(graph.name)}) for graph in experiment.graphs)
+    update["tools"] = tuple(map(code, experiment.tools))
+    update["models"] = tuple(map(model, experiment.models))
+    update["controls"] = tuple(
+        f"descriptions={path(text.partition('=')[2])}" if text.startswith("descriptions=") else text
+        for text in experiment.controls
+    )
+    return experiment.model_copy(update=update)

@@ -1,0 +1,98 @@
+"""What a data set yields: questions, and apart from them the truth that no graph may see."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from agentbench.core.case import GLAUCOMA, Eye, Letters, Question
+from agentbench.core.frozen import Frozen
+from agentbench.tools.glaucoma.geometry import Outline
+
+Kind = Literal["glaucoma", "funbench"]
+
+
+class Reference(Frozen):
+    """Labels and provenance. A label that the data do not give is None or absent."""
+
+    image: str
+    source: str
+    task: str = "glaucoma"
+    subtask: str = "glaucoma"
+    patient: str | None = None
+    split: str | None = None
+    truth: Letters | None = None
+    eye: Eye | None = None
+    glaucoma: bool | None = None
+    vertical_cdr: float | None = None
+    horizontal_cdr: float | None = None
+    outline: Outline | None = None
+    isnt_order: str | None = None
+    side_is_ours: bool = False
+    rim_status: dict[str, str] = Field(default_factory=dict)
+    signs: dict[str, str] = Field(default_factory=dict)
+    columns: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("image", "source", mode="before")
+    @classmethod
+    def _storable(cls, name: str) -> str:
+        """A file name need not be valid Unicode."""
+        return name.encode(errors="backslashreplace").decode()
+
+    @property
+    def cluster(self) -> str:
+        """Cases that share this are not independent: one patient, else one image."""
+        return f"{self.source}/{self.patient}" if self.patient else f"{self.source}:{self.image}"
+
+
+@dataclass(frozen=True, slots=True)
+class Masks:
+    """Expert mask files: one with three levels, one for each structure, or each expert's disc and cup contour."""
+
+    combined: Path | None = None
+    disc: Path | None = None
+    cup: Path | None = None
+    lesions: dict[str, Path | None] = field(default_factory=dict)
+    contours: tuple[tuple[Path, ...], tuple[Path, ...]] = ((), ())
+
+    @property
+    def files(self) -> list[Path]:
+        paths = [self.combined, self.disc, self.cup, *self.lesions.values(), *self.contours[0], *self.contours[1]]
+        return [path for path in paths if path]
+
+    def moved(self, move: Callable[[Path], Path]) -> "Masks":
+        combined, disc, cup = (path and move(path) for path in (self.combined, self.disc, self.cup))
+        discs, cups = (tuple(map(move, paths)) for paths in self.contours)
+        return Masks(combined, disc, cup, {name: p and move(p) for name, p in self.lesions.items()}, (discs, cups))
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """`described` is the whole prompt of E-mode II, where there is one."""
+
+    id: str
+    path: Path
+    question: Question
+    reference: Reference
+    masks: Masks | None = None
+    described: str | None = None
+
+    def absolute(self) -> "Item":
+        return replace(self, path=self.path.absolute(), masks=self.masks and self.masks.moved(Path.absolute))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    kind: Kind
+    items: list[Item]
+    notes: list[str] = field(default_factory=list)
+
+
+def glaucoma_item(path: Path, reference: Reference, masks: Masks | None = None) -> Item:
+    if reference.glaucoma is not None:
+        truth = GLAUCOMA.letters_of(["Yes" if reference.glaucoma else "No"])
+        reference = reference.model_copy(update={"truth": truth})
+    return Item(reference.image, path, GLAUCOMA, reference, masks)

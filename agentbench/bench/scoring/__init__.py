@@ -1,1 +1,0 @@
-"""Scores, computed from stored results alone."""

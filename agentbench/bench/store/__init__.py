@@ -1,0 +1,1 @@
+"""The run folder: its schema, writer and reader."""

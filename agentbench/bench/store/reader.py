@@ -1,0 +1,130 @@
+"""Reads a run folder, finished or not."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from agentbench.agents.findings import Findings
+from agentbench.bench.items import Reference
+from agentbench.bench.store.schema import FORMAT, Result, RunInfo
+from agentbench.core.answer import Answer
+from agentbench.core.case import Question
+from agentbench.core.errors import InputError, invalid
+from agentbench.core.files import read_json, require
+from agentbench.core.model_client import Ledger
+from agentbench.core.trace import Event
+
+INFO, DATABASE, IMAGES = "run.json", "run.db", "images"
+QUESTION = TypeAdapter(Question)
+EVENTS = TypeAdapter(list[Event])
+NO_FINDINGS = Findings()
+
+
+def image_path(images: Path, name: str) -> Path:
+    return images / name[:2] / name
+
+
+def read_info(folder: Path) -> RunInfo:
+    if not (require(folder) / INFO).is_file():
+        inside = sorted(path.parent for path in folder.glob(f"*/{INFO}"))
+        hint = f"; did you mean {inside[-1]}?" if inside else ""
+        raise InputError(f"{folder}: not a run folder, since it has no {INFO}{hint}")
+    content = read_json(folder / INFO)
+    if isinstance(content, dict) and isinstance(stated := content.get("format"), int) and stated > FORMAT:
+        raise InputError(
+            f"{folder}: stored in format {stated}, and this version reads up to {FORMAT}; upgrade agentbench"
+        )
+    try:
+        return RunInfo.model_validate(content)
+    except ValidationError as error:
+        raise invalid(f"{folder / INFO}: the run is damaged", error) from None
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One case as one arm met it. `values` keeps its step metrics once they are computed."""
+
+    number: int
+    id: str
+    question: Question
+    reference: Reference
+    result: Result
+    values: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def answer(self) -> Answer:
+        return self.result.answer
+
+    @property
+    def findings(self) -> Findings:
+        return self.result.findings or NO_FINDINGS
+
+    @property
+    def chosen(self) -> frozenset[str]:
+        return frozenset(self.question.texts_of(self.answer.letters))
+
+    @property
+    def correct(self) -> bool | None:
+        if self.reference.truth is None or self.answer.status in ("error", "bad_input"):
+            return None
+        return self.chosen == frozenset(self.question.texts_of(self.reference.truth))
+
+
+class StoredRun:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.info = folder, read_info(folder)
+        self.images = folder.resolve() / IMAGES
+        self._cases: dict[int, tuple[str, Question, Reference]] = {}
+        self.query("SELECT 1 FROM cases, results LIMIT 1")
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        path = self.folder / DATABASE
+        try:
+            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+                yield db
+        except (sqlite3.Error, ValueError, zlib.error) as error:
+            raise InputError(f"{path}: the run is damaged ({str(error).splitlines()[0]})") from None
+
+    def copy_to(self, other: sqlite3.Connection) -> None:
+        with self._reading() as db:
+            db.backup(other)
+
+    def query(self, statement: str, *values: object) -> list[Any]:
+        with self._reading() as db:
+            return db.execute(statement, values).fetchall()
+
+    def rows(self, arm: int, number: int | None = None) -> list[Row]:
+        """An arm's results in the data's order, or its result for one case."""
+        statement = (
+            "SELECT number, id, question, reference, result FROM results JOIN cases USING (number) WHERE arm = ?"
+        )
+        statement += " ORDER BY number" if number is None else f" AND number = {int(number)}"
+        rows = []
+        with self._reading() as db:
+            for at, case, question, reference, text in db.execute(statement, (arm,)):
+                if at not in self._cases:
+                    self._cases[at] = (case, QUESTION.validate_json(question), Reference.model_validate_json(reference))
+                (case, question, reference), result = self._cases[at], Result.model_validate_json(text)
+                rows.append(Row(at, case, result.question or question, result.reference or reference, result))
+        return rows
+
+    def traces(self, arm: int, number: int | None = None) -> Iterator[tuple[int, list[Event]]]:
+        statement = "SELECT number, trace FROM results WHERE arm = ?"
+        statement += " ORDER BY number" if number is None else f" AND number = {int(number)}"
+        with self._reading() as db:
+            for at, trace in db.execute(statement, (arm,)):
+                yield at, EVENTS.validate_json(zlib.decompress(trace)) if trace else []
+
+    def trace(self, arm: int, number: int) -> list[Event]:
+        return [event for _, events in self.traces(arm, number) for event in events]
+
+    def ledger(self) -> dict[str, Ledger]:
+        return {model: Ledger(**json.loads(text)) for model, text in self.query("SELECT * FROM ledger")}

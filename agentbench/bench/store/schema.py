@@ -1,0 +1,110 @@
+"""The stored format: what run.json and the rows of run.db hold. A change here needs a migration."""
+
+from typing import Any
+
+from pydantic import Field
+
+from agentbench.agents.findings import Findings
+from agentbench.bench.items import Kind, Reference
+from agentbench.core.answer import Answer
+from agentbench.core.budget import Budget, Usage
+from agentbench.core.case import Question
+from agentbench.core.frozen import Frozen
+
+FORMAT = 1
+PROBE, ANSWER_TREE = "linear_probe", "answer_tree"
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS cases (
+    number INTEGER PRIMARY KEY, id TEXT NOT NULL, image TEXT NOT NULL, subtask TEXT NOT NULL,
+    question TEXT NOT NULL, reference TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS results (
+    number INTEGER NOT NULL, arm INTEGER NOT NULL, status TEXT NOT NULL, chosen TEXT NOT NULL, correct INTEGER,
+    result TEXT NOT NULL, trace BLOB NOT NULL, PRIMARY KEY (number, arm));
+CREATE INDEX IF NOT EXISTS outcomes ON results (arm, number, status, correct, chosen);
+CREATE TABLE IF NOT EXISTS ledger (model TEXT PRIMARY KEY, spent TEXT NOT NULL);
+"""
+
+
+class Arm(Frozen):
+    """`cases` is how many it is asked. A control names the arm that it is paired with as its `parent`."""
+
+    label: str
+    graph: str
+    model: str
+    mode: str = "emode3"
+    budget: Budget = Budget()
+    budget_name: str = "unlimited"
+    options: dict[str, Any] = Field(default_factory=dict)
+    control: str | None = None
+    parent: str | None = None
+    table: str | None = None
+    cases: int = 0
+    edges: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def is_metered(self) -> bool:
+        """A probe and an imported answer tree ran under no budget, and record no spending."""
+        return self.graph not in (PROBE, ANSWER_TREE)
+
+    @property
+    def privileges(self) -> list[str]:
+        """What the arm is told that derives from the answer."""
+        told = {"E-mode II": self.mode == "emode2", "oracle": self.control == "oracle"}
+        return [name for name, is_told in told.items() if is_told]
+
+
+class Data(Frozen):
+    name: str
+    kind: Kind
+    digest: str
+    cases: int
+    notes: tuple[str, ...] = ()
+
+
+class Trained(Frozen):
+    digest: str
+    sources: tuple[str, ...] = ()
+
+
+class RunInfo(Frozen):
+    """`code` has the hashes of a user's graphs, tools and descriptions. `config` is the experiment as resolved."""
+
+    format: int = FORMAT
+    created: str
+    versions: dict[str, str]
+    data: Data
+    arms: tuple[Arm, ...]
+    image_size: int | None = None
+    seed: int = 0
+    reader: str = "strict"
+    models: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    weights: dict[str, Trained] = Field(default_factory=dict)
+    code: dict[str, str] = Field(default_factory=dict)
+    config: dict[str, Any] = Field(default_factory=dict)
+
+
+class Preview(Frozen):
+    """A small copy of the case's picture, and the size of the original, in whose pixels findings are given."""
+
+    image: str
+    width: int
+    height: int
+
+
+class Result(Frozen):
+    """`question` and `reference` are set where a mode, a control or an expert's mask changed the case's own.
+
+    `weights` are the trained files that were used, and `trained_on` those that had seen the image.
+    """
+
+    answer: Answer
+    usage: Usage = Field(default_factory=Usage)
+    findings: Findings | None = None
+    limits_hit: tuple[str, ...] = ()
+    overshoot: dict[str, float] | None = None
+    question: Question | None = None
+    reference: Reference | None = None
+    preview: Preview | None = None
+    weights: tuple[str, ...] = ()
+    trained_on: tuple[str, ...] = ()

@@ -1,0 +1,202 @@
+"""Writes a run folder. There is one writer, and a case's result, trace and spending are committed together."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from agentbench.bench.items import Item
+from agentbench.bench.store.reader import DATABASE, EVENTS, IMAGES, INFO, QUESTION, image_path, read_info
+from agentbench.bench.store.schema import SCHEMA, Result, RunInfo
+from agentbench.core.errors import InputError
+from agentbench.core.files import write_whole
+from agentbench.core.model_client import Ledger
+from agentbench.core.trace import Event
+
+LOCK = "writer.lock"
+PACKAGES = ("agentbench", "langgraph", "langchain-core", "openai", "transformers", "torch", "onnxruntime", "pillow")
+
+
+class StoreFailed(Exception):
+    """The run folder cannot be written, as on a full disk. What was committed stands."""
+
+
+@dataclass
+class Record:
+    """One case of one arm, ready to store. `fatal` is an outage that no other case would survive."""
+
+    number: int
+    arm: int
+    result: Result
+    trace: bytes = b""
+    images: dict[str, bytes] = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
+    fatal: bool = False
+    hung: bool = False
+
+
+def packed(events: list[Event]) -> bytes:
+    return zlib.compress(EVENTS.dump_json(events), 3)
+
+
+def provenance() -> dict[str, Any]:
+    versions = {}
+    for name in PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return {"created": datetime.now(UTC).isoformat(timespec="seconds"), "versions": versions}
+
+
+def new_folder() -> Path:
+    stem = Path("runs") / datetime.now().strftime("%Y-%m-%d_%H%M%S")
+    for number in range(1, 1000):
+        folder = stem if number == 1 else stem.with_name(f"{stem.name}_{number}")
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+class Store:
+    def __init__(self, folder: Path, info: RunInfo, items: Sequence[Item], db: sqlite3.Connection) -> None:
+        self.folder, self.info, self._items, self._db = folder, info, items, db
+        self.spent = {model: Ledger(**json.loads(text)) for model, text in db.execute("SELECT * FROM ledger")}
+
+    def statuses(self, arm: int) -> dict[int, str]:
+        return dict(self._db.execute("SELECT number, status FROM results WHERE arm = ?", (arm,)))
+
+    def identify(self, model: str, identity: dict[str, Any]) -> None:
+        """Record which model answers. On resume it must be the one that answered before, wherever it is served."""
+        earlier, now = ({**known, "servers": None} for known in (self.info.models.get(model, identity), identity))
+        _refuse_change(self.folder, earlier, now, f" {model}")
+        self.info = self.info.model_copy(update={"models": {**self.info.models, model: identity}})
+        with _writing(self.folder):
+            write_whole(self.folder / INFO, self.info.model_dump_json(indent=1) + "\n")
+
+    def commit(self, *records: Record) -> None:
+        with _writing(self.folder), self._db:
+            for record in records:
+                for name, content in record.images.items():
+                    if not (path := image_path(self.folder / IMAGES, name)).exists():
+                        write_whole(path, content)
+                self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?)", self._row(record))
+                self._charge(self.info.arms[record.arm].model, record.ledger)
+
+    def charge(self, model: str, ledger: Ledger) -> None:
+        with _writing(self.folder), self._db:
+            self._charge(model, ledger)
+
+    def _charge(self, model: str, ledger: Ledger) -> None:
+        if ledger != Ledger():
+            total = self.spent[model] = self.spent.get(model, Ledger()) + ledger
+            self._db.execute("INSERT OR REPLACE INTO ledger VALUES (?, ?)", (model, json.dumps(asdict(total))))
+
+    def _row(self, record: Record) -> tuple[object, ...]:
+        """`chosen` is in the case's own letters, whatever a control did to the options."""
+        item, result = self._items[record.number], record.result
+        question, truth = result.question or item.question, (result.reference or item.reference).truth
+        texts = question.texts_of(result.answer.letters)
+        scored = truth is not None and result.answer.status not in ("error", "bad_input")
+        correct = set(texts) == set(question.texts_of(truth or ())) if scored else None
+        chosen = "".join(item.question.letters_of(texts))
+        content = result.model_dump_json(exclude_defaults=True)
+        return record.number, record.arm, result.answer.status, chosen, correct, content, record.trace
+
+
+@contextmanager
+def open_store(folder: Path, info: RunInfo, items: Sequence[Item]) -> Iterator[Store]:
+    """Start a run folder, or resume the one that is there if it was made with the same settings."""
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file; --out takes a folder")
+    ours = (LOCK, DATABASE, ".")
+    if not (folder / INFO).exists() and any(not entry.name.startswith(ours) for entry in folder.glob("*")):
+        raise InputError(f"{folder}: holds other files and is no run; give --out a new or empty folder")
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / LOCK, timeout=0))
+        except Timeout:
+            raise InputError(f"{folder}: another process is writing to this run") from None
+        except OSError as error:
+            raise InputError(f"{folder}: cannot be written ({error.strerror})") from None
+        stored = read_info(folder) if (folder / INFO).exists() else None
+        with _writing(folder):
+            db = sqlite3.connect(folder / DATABASE, check_same_thread=False)
+            stack.callback(_close, db)
+            db.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; {SCHEMA}")
+            # A run with no result yet has nothing to lose, so a mistyped setting can be put right.
+            if db.execute("SELECT 1 FROM results LIMIT 1").fetchone():
+                if stored is None:
+                    raise InputError(f"{folder}: the run is damaged, since it has results and no {INFO}")
+                _refuse_change(folder, _settings(stored), _settings(info))
+                info = stored
+            else:
+                with db:
+                    db.execute("DELETE FROM cases")
+                    db.executemany("INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?)", _case_rows(items))
+                write_whole(folder / INFO, info.model_dump_json(indent=1) + "\n")
+            store = Store(folder, info, items, db)
+        yield store
+
+
+def _case_rows(items: Sequence[Item]) -> Iterator[tuple[object, ...]]:
+    for number, item in enumerate(items):
+        question, reference = QUESTION.dump_json(item.question).decode(), item.reference
+        yield (
+            number,
+            item.id,
+            reference.image,
+            reference.subtask,
+            question,
+            reference.model_dump_json(exclude_defaults=True),
+        )
+
+
+def _close(db: sqlite3.Connection) -> None:
+    """Leaves one plain file, which can be copied, and read where nothing can be written."""
+    with suppress(sqlite3.Error):
+        db.executescript("PRAGMA busy_timeout=200; PRAGMA journal_mode=DELETE")
+    db.close()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise StoreFailed(f"{folder} cannot be written ({getattr(error, 'strerror', None) or error})") from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{folder / DATABASE}: the run is damaged ({error})") from None
+
+
+def _settings(info: RunInfo) -> dict[str, Any]:
+    """All that bears on a result, with what a user typed first, since that makes the clearest complaint."""
+    arms = [arm.model_dump(mode="json", exclude={"edges", "table", "label", "parent"}) for arm in info.arms]
+    return {
+        **{name: info.config.get(name) for name in ("limit", "tasks", "split", "cases", "prices")},
+        **info.model_dump(mode="json", include={"image_size", "seed"}),
+        "data": info.data.model_dump(include={"name", "cases", "digest"}),
+        "number of arms": len(arms),
+        **{f"arm {number}": arm for number, arm in enumerate(arms, 1)},
+        "weights": {name: trained.digest for name, trained in info.weights.items()},
+        "code": info.code,
+    }
+
+
+def _refuse_change(folder: Path, stored: Any, wanted: Any, place: str = "") -> None:
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        for key in {**stored, **wanted}:
+            _refuse_change(folder, stored.get(key), wanted.get(key), f"{place} {key}")
+    elif stored != wanted:
+        raise InputError(
+            f"{folder} was run with{place} = {json.dumps(stored)}, not {json.dumps(wanted)}; "
+            "resume with the same settings, or give another --out"
+        )

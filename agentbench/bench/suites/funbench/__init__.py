@@ -1,0 +1,1 @@
+"""FunBench: its task files, images, score and answer trees."""

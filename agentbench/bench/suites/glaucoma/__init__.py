@@ -1,0 +1,1 @@
+"""Glaucoma data sets: their layouts, labels and metrics."""

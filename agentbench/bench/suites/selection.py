@@ -1,0 +1,110 @@
+"""Opens whatever `--data` names, and takes the part of it that was asked for."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agentbench.bench.items import Dataset, Item
+from agentbench.bench.suites.funbench.task_files import PREPARED, load_funbench, missing_by_source, task_files
+from agentbench.bench.suites.glaucoma.photographs import load_photographs, load_sample
+from agentbench.core.errors import InputError, unknown
+from agentbench.core.files import read_json, require
+
+
+@dataclass(frozen=True)
+class Selection:
+    tasks: Sequence[str] = ()
+    split: str | None = None
+    cases: Sequence[str] = ()
+    limit: int | None = None
+    seed: int = 0
+    allow_missing: bool = False
+
+
+def open_dataset(data: Path | None, images: Path | None, selection: Selection) -> Dataset:
+    if data is not None and task_files(require(data)):
+        stated, images = images, images or data.parent / "images"
+        if stated is None and not images.is_dir():
+            raise InputError(f"{data} holds FunBench questions; say where their images are with --images")
+        if require(images).is_file():
+            raise InputError(f"{images}: --images takes the folder that holds the sources")
+        dataset = load_funbench(data, images)
+        if (images / PREPARED).is_file():
+            dataset.notes.extend(read_json(images / PREPARED).get("notes", ()))
+    elif images is not None:
+        raise InputError(f"--images is for FunBench task files, and {data or 'the built-in sample'} has none")
+    else:
+        dataset = load_sample() if data is None else load_photographs(data)
+    return select(dataset, selection, images)
+
+
+def select(dataset: Dataset, selection: Selection, images: Path | None = None) -> Dataset:
+    items, notes = dataset.items, list(dataset.notes)
+    if not items:
+        raise InputError(f"{dataset.name}: no cases")
+    if selection.tasks:
+        items = _named(items, "task", selection.tasks, {item.id: _task_names(item) for item in items})
+    if selection.split:
+        splits = {item.id: [item.reference.split] if item.reference.split else [] for item in items}
+        items = _named(items, "split", [selection.split], splits)
+    if selection.cases:
+        items = _named(
+            items, "case", selection.cases, {item.id: case_names(item.id, item.reference.image) for item in items}
+        )
+    if images is not None and (gaps := {s: n for s, n in missing_by_source(items).items() if n[0]}):
+        listing = ", ".join(f"{source} {missing} of {wanted}" for source, (missing, wanted) in gaps.items())
+        items = [item for item in items if item.path.is_file()]
+        if not items:
+            raise InputError(f"{images}: holds none of the images ({listing}); see agentbench prepare funbench")
+        if not selection.allow_missing:
+            raise InputError(f"{images}: images are missing ({listing}); --allow-missing runs on those present")
+        notes.append(f"Missing images are left out: {listing}.")
+    if selection.limit is not None:
+        items = sample(items, selection.limit, selection.seed)
+    return replace(dataset, items=items, notes=notes)
+
+
+def case_names(case: str, image: str) -> list[str]:
+    """A case goes by its id, its image's path, and that file's name with or without its ending."""
+    file = image.rpartition("/")[2]
+    return [case, image, file, file.rpartition(".")[0] or file]
+
+
+def _task_names(item: Item) -> list[str]:
+    task, subtask = item.reference.task, item.reference.subtask
+    return [task] if task == subtask else [task[:2], task, subtask.partition("-")[0], subtask]
+
+
+def _named(items: list[Item], kind: str, wanted: Sequence[str], names: dict[str, list[str]]) -> list[Item]:
+    known = {name.lower(): name for own in names.values() for name in own}
+    for name in wanted:
+        if name.lower() not in known:
+            raise unknown(kind, name, [other for other in known.values() if kind != "task" or len(other) <= 8])
+    chosen = {name.lower() for name in wanted}
+    return [item for item in items if chosen.intersection(map(str.lower, names[item.id]))]
+
+
+def shuffled_place(seed: int, name: str) -> bytes:
+    """A seeded order that does not depend on what else is in the data, or on a library's generator."""
+    return hashlib.sha256(f"{seed}:{name}".encode()).digest()
+
+
+def sample(items: list[Item], limit: int, seed: int) -> list[Item]:
+    """One case of each class first, taking tasks in turn; then each class in proportion to its size."""
+
+    def stratum(item: Item) -> tuple[object, ...]:
+        texts = sorted(item.question.texts_of(item.reference.truth or ()))
+        return item.reference.subtask, *texts, item.question.is_glaucoma and item.reference.source
+
+    sizes, seen, opened = Counter(map(stratum, items)), Counter[object](), Counter[str]()
+    priority: dict[str, tuple[bool, float]] = {}
+    ordered = sorted(items, key=lambda item: shuffled_place(seed, item.id))
+    for item in ordered:
+        rank = seen[key := stratum(item)]
+        priority[item.id] = (True, (rank + 0.5) / sizes[key]) if rank else (False, opened[item.reference.task])
+        opened[item.reference.task] += not rank
+        seen[key] += 1
+    chosen = {item.id for item in sorted(ordered, key=lambda item: priority[item.id])[:limit]}
+    return [item for item in items if item.id in chosen]

@@ -1,1 +1,0 @@
-"""FunBench as its authors distribute it: preprocessing, answer trees and their reader."""

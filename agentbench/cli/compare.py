@@ -1,0 +1,68 @@
+"""`agentbench compare`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from agentbench.cli.console import say
+from agentbench.cli.stored_runs import (
+    Anonymise,
+    BertModel,
+    Json,
+    Reader,
+    ReportMetrics,
+    RunFolders,
+    exit_by_completeness,
+    opened_runs,
+    scored_arms,
+)
+
+
+def compare(
+    runs: RunFolders,
+    baseline: Annotated[
+        str | None, Option(help="The arm or graph to pair with. Default: single_shot, else the first.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(help="Also by subtask, class, source, patient or a manifest column.")
+    ] = None,
+    form: Annotated[str, Option("--format", help="text, markdown, csv, latex or json.")] = "text",
+    out: Annotated[Path | None, Option(help="A folder for every format, and for the plots as SVG and PNG.")] = None,
+    resamples: Annotated[int, Option(min=100, max=100_000)] = 2000,
+    seed: Annotated[int, Option(min=0)] = 0,
+    as_json: Json = False,
+    reader: Reader = "strict",
+    anonymise: Anonymise = False,
+    report_metrics: ReportMetrics = False,
+    bert_model: BertModel = "roberta-large",
+) -> None:
+    """Compare arms, with clustered intervals and paired tests.
+
+    \b
+    Examples:
+      agentbench compare runs/first --by source
+      agentbench compare runs/agent runs/plain --out figures
+    """
+    from agentbench.bench.statistics import comparison
+    from agentbench.core.errors import unknown
+    from agentbench.report.comparison_files import FORMS, Sheets
+    from agentbench.report.terminal import show, show_notes, show_table
+
+    if form not in FORMS:
+        raise unknown("format", form, FORMS)
+    with opened_runs(runs, anonymise) as opened:
+        entries = scored_arms(opened, reader, bert_model if report_metrics else None)
+    sheets = Sheets.of(comparison.compare(entries, baseline, resamples, seed), by or [], seed)
+    if as_json or form != "text":
+        sys.stdout.write(sheets.text("json" if as_json else form))
+    else:
+        for table in sheets.tables:
+            show_table(table)
+        show()
+        show_notes(sheets.remarks)
+    if out:
+        sheets.write(out)
+        say(f"Tables and plots are in {out}")
+    exit_by_completeness(entries)

@@ -1,0 +1,40 @@
+"""`agentbench probe`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from agentbench.cli.console import say
+from agentbench.cli.train import ENCODER_HELP
+
+
+def probe(
+    encoder: Annotated[list[str], Option(help=ENCODER_HELP)],
+    data: Annotated[Path, Option(help="FunBench task files.")],
+    images: Annotated[Path | None, Option(help="The folder that their image keys lie under.")] = None,
+    dev: Annotated[
+        Path | None, Option(help="A labelled manifest to fit on. Default: cross-validate by patient.")
+    ] = None,
+    tasks: Annotated[str, Option(help="Among L2, L3a and L4. Default: all of those.")] = "",
+    limit: Annotated[int | None, Option(min=1, help="A seeded sample of this many cases.")] = None,
+    allow_missing: Annotated[bool, Option("--allow-missing", help="Run on the images that are present.")] = False,
+    image_size: Annotated[int | None, Option(min=16, max=4096, help="Default: the encoder's own.")] = None,
+    folds: Annotated[int, Option(min=2)] = 5,
+    seed: Annotated[int, Option(min=0)] = 0,
+    out: Annotated[Path | None, Option(help="The run folder.")] = None,
+) -> None:
+    """E-mode I: fit linear heads on frozen encoders, and store the answers as a run.
+
+    \b
+    Example:
+      agentbench probe --encoder hf:facebook/dinov2-small --data funbench/annotations --dev dev.csv
+    """
+    from agentbench.bench.suites.selection import Selection
+    from agentbench.cli.run import show_ending
+    from agentbench.training.probe import Probe, run_probe
+
+    selection = Selection(tasks.replace(",", " ").split(), limit=limit, seed=seed, allow_missing=allow_missing)
+    show_ending(
+        run_probe(Probe(tuple(dict.fromkeys(encoder)), data, images, dev, selection, image_size, folds, out), say)
+    )

@@ -1,0 +1,118 @@
+"""`agentbench run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from agentbench.cli.console import progress_bar, say
+
+Many = list[str] | None
+# A run of no more cases than this prints each one's report.
+REPORTED_CASES = 3
+
+
+def run(
+    graph: Annotated[
+        Many, Option(help="A built-in name, name[key=value], an entry point or file.py:attribute.")
+    ] = None,
+    model: Annotated[
+        Many, Option(help="hf:ID_OR_FOLDER, openai:NAME, vllm:ID or none. Default: a small hf: model.")
+    ] = None,
+    base_url: Annotated[Many, Option(help="The server of an openai: model. Several share the load.")] = None,
+    data: Annotated[Path | None, Option(help="FunBench task files, a known data set, a manifest or images.")] = None,
+    images: Annotated[Path | None, Option(help="The folder that FunBench's image keys lie under.")] = None,
+    tasks: Annotated[Many, Option(help="Levels, tasks or subtasks, such as L2,L4c.")] = None,
+    mode: Annotated[Many, Option(help="emode3 (the default), or emode2, which is privileged.")] = None,
+    limit: Annotated[int | None, Option(help="A seeded sample of this many cases, by task and class.")] = None,
+    split: Annotated[str | None, Option(help="Only this split of the data.")] = None,
+    case: Annotated[Many, Option(help="Only this case, by id or file name.")] = None,
+    allow_missing: Annotated[
+        bool, Option("--allow-missing", help="Run on the FunBench images that are present.")
+    ] = False,
+    image_size: Annotated[int | None, Option(help="Pixels that every model sees: 224 on FunBench, else 672.")] = None,
+    budget: Annotated[
+        Many, Option(help="A name, or limits such as model_calls=4,tool_calls=8. Several make a sweep.")
+    ] = None,
+    settings: Annotated[Many, Option("--set", help="KEY=VALUE, for each graph that has the option.")] = None,
+    control: Annotated[Many, Option(help="Add a paired control arm, such as blank or mirror.")] = None,
+    tool: Annotated[Many, Option(help="A tool of your own: an entry point or file.py:attribute.")] = None,
+    weights: Annotated[Path | None, Option(help="A folder whose files replace the shipped weights.")] = None,
+    seed: Annotated[int | None, Option(help="For samples, controls and sampling. Default: 0.")] = None,
+    concurrency: Annotated[int | None, Option(help="Model calls at once: 8 for a server, else 2.")] = None,
+    cluster: Annotated[str | None, Option(help="A dask scheduler's address, or local:N.")] = None,
+    max_dollars: Annotated[float | None, Option(help="Stop the run, resumably, before it spends more.")] = None,
+    timeout: Annotated[float | None, Option(help="Seconds after which a graph counts as hung. Default: 300.")] = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the reply cache.")] = False,
+    out: Annotated[Path | None, Option(help="The run folder. The same command with the same folder resumes.")] = None,
+    config: Annotated[Path | None, Option(help="A YAML file of these options. Flags replace its values.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check everything and estimate the cost. Calls no model.")
+    ] = False,
+) -> None:
+    """Run graphs and models over data, under one budget.
+
+    \b
+    Examples:
+      agentbench run --graph glaucoma_cot
+      agentbench run --graph glaucoma_cot --model none --data photographs/
+      agentbench run --graph fundus_agent --graph single_shot --data funbench/annotations \\
+          --model openai:NAME --base-url http://localhost:8000/v1
+    """
+    flags = {name: value for name, value in locals().items() if value is not False and value != []}
+    from agentbench.bench.execution.runner import Watcher, run_plan
+    from agentbench.bench.experiment.config import make_experiment, settings_of
+    from agentbench.bench.experiment.estimate import estimate
+    from agentbench.bench.experiment.plan import make_plan
+    from agentbench.report.score_tables import estimate_table
+    from agentbench.report.terminal import show_notes, show_table
+
+    given = {name: value for name, value in flags.items() if name not in ("config", "dry_run", "no_cache", "settings")}
+    plan = make_plan(
+        make_experiment(config, **given, set=settings_of(settings or []), cache=False if no_cache else None)
+    )
+    if dry_run:
+        show_table(estimate_table(estimate(plan)))
+        return show_notes(plan.info.data.notes)
+    opened: list[Path] = []
+    try:
+        with progress_bar() as (advance, label):
+            ending = run_plan(plan, Watcher(opened.append, advance, label))
+    except KeyboardInterrupt:
+        say("Interrupted." + "".join(f" Finished cases are kept; resume with --out {folder}" for folder in opened))
+        raise
+    del plan
+    for reason in ending.stopped:
+        say(f"Stopped early. {reason}")
+    if not opened:
+        raise typer.Exit(1)
+    return show_ending(ending.folder)
+
+
+def show_ending(folder: Path) -> None:
+    from agentbench.bench.statistics.arm_results import arm_results
+    from agentbench.bench.statistics.caveats import caveats
+    from agentbench.bench.store.reader import StoredRun
+    from agentbench.core.errors import InputError
+    from agentbench.report.case_text import show_report
+    from agentbench.report.score_tables import ledger_lines, score_tables
+    from agentbench.report.terminal import show, show_notes, show_table
+
+    entries = arm_results([stored := StoredRun(folder)])
+    if entries[0].statuses["bad_input"] == stored.info.data.cases:
+        raise InputError(f"no image could be read: {entries[0].bad_input[0]}")
+    is_small = stored.info.data.cases <= REPORTED_CASES
+    for entry in entries if is_small else ():
+        for row in entry.rows:
+            show_report(entry.label, row)
+    for table in score_tables(entries)[-1 if stored.info.data.cases == 1 else 0 :]:
+        show_table(table)
+    show()
+    show_notes(caveats(entries))
+    for line in ledger_lines(stored):
+        show(line, "dim")
+    show(f"The run and its trace are in {folder}. Next: agentbench trace, compare or view {folder}")
+    if any(entry.missing for entry in entries):
+        say(f"The run is incomplete. Resume it with --out {folder}")
+        raise typer.Exit(1)

@@ -1,0 +1,61 @@
+"""`agentbench score`."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agentbench.cli.stored_runs import (
+    BertModel,
+    Json,
+    Reader,
+    ReportMetrics,
+    exit_by_completeness,
+    opened_runs,
+    scored_arms,
+)
+
+
+def score(
+    run: Annotated[Path | None, Argument(metavar="[RUN]", help="A run folder.")] = None,
+    predictions: Annotated[Path | None, Option(help="An answer tree in upstream's format, in place of a run.")] = None,
+    data: Annotated[Path | None, Option(help="The task files that the tree answers.")] = None,
+    tasks: Annotated[str, Option(help="Score the tree on these tasks only, such as L2,L4c.")] = "",
+    mode: Annotated[str | None, Option(help="The tree's mode, if its folder is not named emode2 or emode3.")] = None,
+    out: Annotated[Path | None, Option(help="Keep the tree as a run, for compare and view.")] = None,
+    as_json: Json = False,
+    reader: Reader = "strict",
+    report_metrics: ReportMetrics = False,
+    bert_model: BertModel = "roberta-large",
+) -> None:
+    """Score a run, or an answer tree.
+
+    \b
+    Examples:
+      agentbench score runs/first --json
+      agentbench score --predictions answers/test/MODEL/emode3 --data FunBench --reader official
+    """
+    from agentbench.bench.statistics.caveats import caveats
+    from agentbench.core.errors import InputError
+    from agentbench.report.score_tables import score_tables, scores_json
+    from agentbench.report.terminal import show, show_notes, show_table
+
+    with TemporaryDirectory() as scratch:
+        if predictions and data and not run:
+            from agentbench.bench.suites.funbench.answer_trees import import_tree
+
+            import_tree(predictions, data, run := out or Path(scratch), tasks.replace(",", " ").split(), mode)
+        elif not run or predictions or data or tasks or mode or out:
+            raise InputError("give a run folder alone, or else --predictions with --data")
+        with opened_runs([run]) as runs:
+            entries = scored_arms(runs, reader, bert_model if report_metrics else None)
+    if as_json:
+        print(json.dumps(scores_json(entries), indent=1))
+    else:
+        for table in score_tables(entries):
+            show_table(table)
+        show()
+        show_notes(caveats(entries))
+    exit_by_completeness(entries)

@@ -1,0 +1,49 @@
+"""The options and helpers of the commands that read stored runs."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from agentbench.bench.statistics.arm_results import ArmResults
+    from agentbench.bench.store.reader import StoredRun
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+RunFolders = Annotated[list[Path], Argument(metavar="RUN...", help="One or more run folders.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Reader = Annotated[str, Option(help="strict, or official for upstream's reading and guesses.")]
+Anonymise = Annotated[
+    bool, Option("--anonymise", "--anonymize", help="Replace file names and patients with opaque ids.")
+]
+ReportMetrics = Annotated[
+    bool, Option("--report-metrics", help="Add ROUGE-Lsum and BERTScore-F1 against expert reports.")
+]
+BertModel = Annotated[str, Option(help="The encoder of BERTScore.")]
+
+
+@contextmanager
+def opened_runs(folders: list[Path], anonymise: bool = False) -> Iterator[list["StoredRun"]]:
+    from agentbench.bench.store.reader import StoredRun
+    from agentbench.report.anonymous import anonymised
+
+    runs = [StoredRun(folder) for folder in folders]
+    with ExitStack() as stack:
+        yield stack.enter_context(anonymised(runs)) if anonymise else runs
+
+
+def scored_arms(runs: list["StoredRun"], reader: str, bert_model: str | None = None) -> list["ArmResults"]:
+    from agentbench.bench.statistics.arm_results import arm_results
+    from agentbench.bench.suites.glaucoma.report_scores import score_reports
+
+    entries = arm_results(runs, reader)
+    if bert_model:
+        score_reports([row for entry in entries for row in entry.rows], bert_model)
+    return entries
+
+
+def exit_by_completeness(entries: list["ArmResults"]) -> None:
+    raise typer.Exit(1 if any(entry.missing for entry in entries) else 0)

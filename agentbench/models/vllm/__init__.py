@@ -1,0 +1,1 @@
+"""The `vllm:` back end: a vLLM server started for the run."""

@@ -1,0 +1,163 @@
+"""Outlines of the disc and cup, and what is measured on them. Ours and the experts' share this code."""
+
+from functools import cached_property
+from itertools import combinations
+from typing import Literal
+
+import cv2
+import numpy as np
+from skimage import measure
+
+from agentbench.core.case import Eye
+from agentbench.core.frozen import Frozen
+from agentbench.core.image import Array
+from agentbench.tools.imaging.window import Window
+
+Point = tuple[float, float]
+Polygon = tuple[Point, ...]
+Quadrant = Literal["inferior", "superior", "nasal", "temporal"]
+
+ISNT: tuple[Quadrant, ...] = ("inferior", "superior", "nasal", "temporal")
+PROFILE_STEP_DEGREES = 5
+WEDGE_HALF_DEGREES = 10
+# Clockwise from the picture's right, as y runs down.
+PROFILE_DEGREES = np.arange(0, 360, PROFILE_STEP_DEGREES)
+
+
+class Outline(Frozen):
+    """Closed polygons in the picture's pixels. `cup` is empty where there is none."""
+
+    disc: Polygon
+    cup: Polygon = ()
+
+    @property
+    def center(self) -> Point:
+        x, y = centroid(np.array(self.disc))
+        return float(x), float(y)
+
+    @property
+    def diameter(self) -> float:
+        """Of the circle with the disc's area."""
+        return float(2 * np.sqrt(area(np.array(self.disc)) / np.pi))
+
+    @property
+    def vertical_cdr(self) -> float:
+        return self._ratio(1)
+
+    @property
+    def horizontal_cdr(self) -> float:
+        return self._ratio(0)
+
+    def _ratio(self, axis: int) -> float:
+        if not self.cup:
+            return 0.0
+        return min(1.0, float(np.ptp(np.array(self.cup)[:, axis]) / np.ptp(np.array(self.disc)[:, axis])))
+
+    @cached_property
+    def rim_profile(self) -> tuple[float, ...]:
+        """Rim width over disc diameter along rays from the disc's centre, at PROFILE_DEGREES."""
+        center = np.array(self.center)
+        rim = reach(self.disc, center) - reach(self.cup, center)
+        return tuple((rim.clip(0) / self.diameter).tolist())
+
+    def rim_at(self, degrees: int) -> float:
+        apart = np.abs((PROFILE_DEGREES - degrees + 180) % 360 - 180)
+        return float(np.array(self.rim_profile)[apart <= WEDGE_HALF_DEGREES].mean())
+
+    def rim_span(self, degrees: int) -> Polygon:
+        """The ends of the rim along one ray."""
+        center, angle = np.array(self.center), np.radians(degrees)
+        ends = [reach(shape, center)[degrees // PROFILE_STEP_DEGREES] for shape in (self.cup, self.disc)]
+        return polygon(center + np.outer(ends, (np.cos(angle), np.sin(angle))))
+
+    def rim_widths(self, eye: Eye | None) -> dict[Quadrant, float]:
+        return {quadrant: self.rim_at(degrees) for quadrant, degrees in meridians(eye).items()}
+
+    def mirrored(self, width: float) -> "Outline":
+        disc, cup = (tuple((round(width - x, 2), y) for x, y in shape) for shape in (self.disc, self.cup))
+        return Outline(disc=disc, cup=cup)
+
+
+def meridians(eye: Eye | None) -> dict[Quadrant, int]:
+    """Temporal is the fovea's side: the picture's left in a right eye. Without a side there are two."""
+    vertical: dict[Quadrant, int] = {"inferior": 90, "superior": 270}
+    if eye is None:
+        return vertical
+    nasal = 0 if eye == "right" else 180
+    return {**vertical, "nasal": nasal, "temporal": 180 - nasal}
+
+
+def rim_order(widths: dict[Quadrant, float]) -> str | None:
+    """Thickest first, such as I>S>N>T. Equal widths keep the healthy order."""
+    if len(widths) < len(ISNT):
+        return None
+    return ">".join(name[0].upper() for name in sorted(ISNT, key=lambda name: -round(widths[name], 6)))
+
+
+def kendall_distance(first: str, second: str) -> int:
+    """The pairs, of six, that two rim orders put the other way round."""
+    return sum(second.index(a) > second.index(b) for a, b in combinations(first.split(">"), 2))
+
+
+def area(points: Array) -> float:
+    return float(cv2.contourArea(points.astype(np.float32)))
+
+
+def centroid(points: Array) -> Array:
+    origin = points.mean(axis=0)
+    moments = cv2.moments((points - origin).astype(np.float32))
+    if not moments["m00"]:
+        return np.asarray(origin)
+    return np.asarray(origin + np.array([moments["m10"], moments["m01"]]) / moments["m00"])
+
+
+def polygon(points: Array) -> Polygon:
+    return tuple((x, y) for x, y in np.round(points.astype(np.float64), 2).tolist())
+
+
+def circle(x: float, y: float, diameter: float) -> Array:
+    angles = np.radians(PROFILE_DEGREES)
+    return np.asarray(np.stack([np.cos(angles), np.sin(angles)], axis=1) * diameter / 2 + (x, y))
+
+
+def trace_region(values: Array, level: float = 0.5) -> Array | None:
+    """The subpixel edge of the largest region above a level."""
+    x, y, width, height = cv2.boundingRect((values > level).astype(np.uint8))
+    if not width:
+        return None
+    x0, y0 = max(0, x - 1), max(0, y - 1)
+    part = values[y0 : y + height + 1, x0 : x + width + 1].astype(np.float32)
+    edges = measure.find_contours(np.pad(part, 1, constant_values=min(0, level - 0.5)), level)
+    return np.asarray(max(edges, key=area)[:, ::-1] + (x0 - 0.5, y0 - 0.5))
+
+
+def filled(points: Array, size: int) -> Array:
+    """A polygon as the share of each pixel that it covers."""
+    fine = np.zeros((size * 4, size * 4), np.uint8)
+    if len(points):
+        cv2.fillPoly(fine, [np.rint((points * 4 - 0.5) * 16).astype(np.int32)], 255, shift=4)
+    return cv2.resize(fine, (size, size), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
+
+
+def dice(first: Polygon, second: Polygon) -> float:
+    if not first or not second:
+        return float(first == second)
+    points = np.array(first + second)
+    x, y = (points.min(axis=0) + points.max(axis=0)) / 2
+    window, size = Window(x, y, float(np.ptp(points, axis=0).max()) + 2), 256
+    a, b = (filled(window.to_view(np.array(shape), size), size) for shape in (first, second))
+    return float(2 * np.minimum(a, b).sum() / (a.sum() + b.sum()))
+
+
+def reach(shape: Polygon, center: Array) -> Array:
+    """How far from the centre each ray last crosses the polygon, or 0 if it never does."""
+    if not shape:
+        return np.zeros(len(PROFILE_DEGREES))
+    start = np.array(shape) - center
+    edge = np.roll(start, -1, axis=0) - start
+    angles = np.radians(PROFILE_DEGREES)[:, None]
+    across = np.cos(angles) * edge[:, 1] - np.sin(angles) * edge[:, 0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        distance = (start[:, 0] * edge[:, 1] - start[:, 1] * edge[:, 0]) / across
+        along = (start[:, 0] * np.sin(angles) - start[:, 1] * np.cos(angles)) / across
+    return np.asarray(np.where((along >= -1e-9) & (along <= 1 + 1e-9) & (distance > 0), distance, 0).max(axis=1))

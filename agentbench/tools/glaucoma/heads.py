@@ -1,0 +1,90 @@
+"""The glaucoma paper's evidence: small heads on a frozen encoder's reading of the disc."""
+
+from typing import Literal, get_args
+
+import numpy as np
+from scipy.special import expit
+
+from agentbench.core.case import Eye
+from agentbench.core.errors import Declined
+from agentbench.core.frozen import Frozen
+from agentbench.core.image import Array, Picture
+from agentbench.core.tool import Scene, Tool
+from agentbench.tools.glaucoma.calibration import calibration
+from agentbench.tools.glaucoma.geometry import ISNT, Quadrant, meridians, rim_order
+from agentbench.tools.glaucoma.outline import DISC_VIEW_DIAMETERS
+from agentbench.tools.glaucoma.rim import Presence, RimStatus
+from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
+from agentbench.tools.imaging.networks import network
+from agentbench.tools.imaging.quality import Quality, assess_quality
+from agentbench.tools.imaging.window import look
+
+Sign = Literal[
+    "notching", "rnfl_defect", "bayoneting", "peripapillary_atrophy", "beta_zone_atrophy", "disc_haemorrhage"
+]
+SIGNS: tuple[Sign, ...] = get_args(Sign)
+STATUSES: tuple[RimStatus, ...] = get_args(RimStatus)
+PRESENCES: tuple[Presence, ...] = get_args(Presence)
+# Each head, and how many numbers it gives.
+HEADS: dict[str, int] = {
+    "glaucoma": 1,
+    "vertical_cdr": 1,
+    "horizontal_cdr": 1,
+    "isnt_order": len(ISNT),
+    **dict.fromkeys(map(str, ISNT), len(STATUSES)),
+    **dict.fromkeys(map(str, SIGNS), len(PRESENCES)),
+}
+
+
+class Indicators(Frozen):
+    """An indicator that had no labels in training is None or absent."""
+
+    probability: float | None = None
+    vertical_cdr: float | None = None
+    horizontal_cdr: float | None = None
+    cutoff: float | None = None
+    order: str | None = None
+    status: dict[Quadrant, RimStatus]
+    signs: dict[Sign, Presence]
+
+
+def head_view(picture: Picture, landmarks: Landmarks, size: int) -> Array:
+    """The disc as in a right eye, so that nasal is always on one side."""
+    view = look(picture, landmarks.around_disc(DISC_VIEW_DIAMETERS), size)
+    return view if (landmarks.eye or landmarks.likely_eye) == "right" else np.ascontiguousarray(view[:, ::-1])
+
+
+def decode(outputs: dict[str, Array], eye: Eye | None) -> Indicators:
+    def share(name: str) -> float | None:
+        return round(float(expit(outputs[name][0])), 4) if name in outputs else None
+
+    ranks = outputs.get("isnt_order")
+    return Indicators(
+        probability=share("glaucoma"),
+        vertical_cdr=share("vertical_cdr"),
+        horizontal_cdr=share("horizontal_cdr"),
+        order=rim_order(dict(zip(ISNT, ranks.tolist(), strict=True))) if eye and ranks is not None else None,
+        status={name: STATUSES[outputs[name].argmax()] for name in meridians(eye) if name in outputs},
+        signs={name: PRESENCES[outputs[name].argmax()] for name in SIGNS if name in outputs},
+    )
+
+
+def _read(scene: Scene, landmarks: Landmarks, quality: Quality) -> Indicators:
+    from agentbench.tools.imaging.encoder import encoder
+
+    if not quality.gradable:
+        raise Declined(quality.reason)
+    net = network("evidence", scene.weights)
+    tokens = encoder(net.about["encoder"]).tokens([head_view(scene.picture, landmarks, net.about["size"])])
+    found = decode({name: row[0] for name, row in zip(net.outputs, net(tokens), strict=True)}, landmarks.eye)
+    return found.model_copy(update={"cutoff": calibration(scene.weights).cdr_cutoff})
+
+
+read_indicators: Tool[Indicators] = Tool(
+    "read_indicators",
+    "Predict the cup-to-disc ratios, rim order, signs and glaucoma probability with learned heads.",
+    _read,
+    needs=(locate_landmarks, assess_quality),
+    tell=lambda found: found.model_dump_json(exclude_none=True),
+    weights=("evidence.onnx", "calibration.json"),
+)

@@ -1,0 +1,92 @@
+"""Outlines the disc and the cup with a U-Net, and gives the cup-to-disc ratios."""
+
+import cv2
+import numpy as np
+
+from agentbench.core.errors import Declined
+from agentbench.core.frozen import Frozen
+from agentbench.core.image import Array, Picture
+from agentbench.core.tool import Scene, Tool
+from agentbench.tools.glaucoma.calibration import calibration
+from agentbench.tools.glaucoma.geometry import Outline, Polygon, polygon, trace_region
+from agentbench.tools.imaging import overlays
+from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
+from agentbench.tools.imaging.networks import Network, network
+from agentbench.tools.imaging.quality import Quality, assess_quality
+from agentbench.tools.imaging.window import Window, look, luminance, standardised
+
+VIEW_DIAMETERS = 1.6
+# The window is moved onto the outline until it shifts by less than this share of its side.
+SETTLED, MAX_LOOKS = 0.015, 4
+# The disc with the atrophy and nerve fibres around it.
+DISC_VIEW_DIAMETERS = 2.2
+SMALLEST_DISC_SHARE = 0.1
+
+
+class DiscAndCup(Frozen):
+    vertical_cdr: float
+    horizontal_cdr: float
+    cutoff: float
+    outline: Outline
+
+    @classmethod
+    def of(cls, outline: Outline, scene: Scene) -> "DiscAndCup":
+        return cls(
+            vertical_cdr=round(outline.vertical_cdr, 4),
+            horizontal_cdr=round(outline.horizontal_cdr, 4),
+            cutoff=calibration(scene.weights).cdr_cutoff,
+            outline=outline,
+        )
+
+
+def find_outline(net: Network, picture: Picture, landmarks: Landmarks) -> Outline:
+    window = landmarks.around_disc(VIEW_DIAMETERS)
+    for _ in range(MAX_LOOKS):
+        outline = _segment(net, picture, window)
+        previous, window = window, Window(*outline.center, outline.diameter * VIEW_DIAMETERS)
+        moved = np.hypot(window.x - previous.x, window.y - previous.y) + abs(window.side - previous.side) / 2
+        if moved < SETTLED * window.side:
+            break
+    return outline
+
+
+def _segment(net: Network, picture: Picture, window: Window) -> Outline:
+    """Reads brightness alone: colour differs most between cameras, and some photographs have none."""
+    view = standardised(luminance(look(picture, window, net.size)))
+    (logits,) = net(np.stack([view, view[..., ::-1]]))
+    disc, cup = (cv2.GaussianBlur(plane, (0, 0), 1.5) for plane in (logits[0] + logits[1][..., ::-1]) / 2)
+    if (disc > 0).sum() < (SMALLEST_DISC_SHARE * net.size) ** 2:
+        raise Declined("the disc's margin could not be outlined")
+
+    def edge(values: Array) -> Polygon:
+        if (points := trace_region(values, level=0)) is None:
+            return ()
+        fewer = cv2.approxPolyDP(points.astype(np.float32), 0.03, closed=True)[:, 0]
+        return polygon(window.to_picture(fewer, net.size))
+
+    return Outline(disc=edge(disc), cup=edge(np.minimum(disc, cup)))
+
+
+def draw_outline(picture: Picture, outline: Outline, *more: overlays.Stroke) -> Picture:
+    window = Window(*outline.center, outline.diameter * VIEW_DIAMETERS)
+    return overlays.overlay(picture, window, [(outline.disc, overlays.DISC), (outline.cup, overlays.CUP), *more])
+
+
+def _outline(scene: Scene, landmarks: Landmarks, quality: Quality) -> DiscAndCup:
+    if not quality.gradable:
+        raise Declined(quality.reason)
+    return DiscAndCup.of(find_outline(network("outline", scene.weights), scene.picture, landmarks), scene)
+
+
+outline_disc_and_cup: Tool[DiscAndCup] = Tool(
+    "outline_disc_and_cup",
+    "Outline the optic disc and cup, and measure the vertical and horizontal cup-to-disc ratio.",
+    _outline,
+    needs=(locate_landmarks, assess_quality),
+    draw=lambda picture, found: draw_outline(picture, found.outline),
+    tell=lambda found: (
+        f"Vertical cup-to-disc ratio {found.vertical_cdr:.2f}, horizontal {found.horizontal_cdr:.2f}; "
+        f"healthy eyes stay under {found.cutoff:.2f} vertically."
+    ),
+    weights=("outline.onnx", "calibration.json"),
+)

@@ -1,0 +1,1 @@
+"""What every tool needs first: the kind of image, its quality, its landmarks, and the networks' runtime."""

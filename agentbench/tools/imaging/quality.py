@@ -1,0 +1,115 @@
+"""Whether a picture is a fundus photograph whose disc can be graded."""
+
+import cv2
+import numpy as np
+
+from agentbench.core.errors import Declined
+from agentbench.core.frozen import Frozen
+from agentbench.core.image import Picture
+from agentbench.core.tool import Scene, Tool
+from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
+from agentbench.tools.imaging.modality import Modality, tell_modality
+from agentbench.tools.imaging.window import look, luminance
+
+# The disc and its surroundings at 32 px a diameter, where a main vessel is two or three pixels wide.
+VIEW_DIAMETERS, VIEW_PX = 2.5, 80
+
+# Vessel depth over disc brightness. Drishti-GS and REFUGE stay above 0.035; blurred by an eighth of a disc
+# diameter, which leaves no vessel, they fall under 0.009.
+MIN_FOCUS = 0.015
+# Shares of full scale, each beyond every normal eye in ODIR.
+MIN_CONTRAST, MIN_EXPOSURE, MAX_GLARE = 0.04, 0.05, 0.6
+# The landmark network's probability for the disc.
+MIN_MARGIN_CLARITY = 0.5
+# Share of the disc that is lit, and its width in pixels. With less, a rim is missing or under three pixels wide.
+MIN_DISC_IN_VIEW, MIN_DISC_PX = 0.8, 16
+
+NOT_A_PHOTOGRAPH: dict[Modality, str] = {
+    "blank": "the image is blank",
+    "OCT": "the image is an OCT scan, not a fundus photograph",
+    "ultra-wide field": "the image is ultra-wide field, which the tools were not trained on",
+    "other": "the image is not recognisable as a fundus photograph",
+}
+
+
+class DiscQuality(Frozen):
+    """Each from 0 to 1, measured on and around the disc."""
+
+    focus: float
+    contrast: float
+    exposure: float
+    glare: float
+    margin_clarity: float
+    disc_in_view: float
+
+
+class Quality(Frozen):
+    modality: Modality
+    problems: tuple[str, ...]
+    disc: DiscQuality | None = None
+
+    @property
+    def gradable(self) -> bool:
+        return not self.problems
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(self.problems)
+
+
+def measure_disc_quality(picture: Picture, landmarks: Landmarks) -> DiscQuality:
+    view = luminance(look(picture, landmarks.around_disc(VIEW_DIAMETERS), VIEW_PX))
+    grey, lit = view.astype(np.float32), (view > 3).astype(np.uint8)
+    disc = np.hypot(*(np.mgrid[:VIEW_PX, :VIEW_PX] + 0.5 - VIEW_PX / 2)) < VIEW_PX / VIEW_DIAMETERS / 2
+    inside = cv2.erode(lit, np.ones((7, 7), np.uint8)) > 0
+    if not inside.any():
+        inside = disc
+    level = float(grey[disc].mean()) + 1
+    # Closing fills only what is dark and narrow, so the difference is the vessels, and blur removes it.
+    smooth = cv2.GaussianBlur(grey, (0, 0), 0.7)
+    vessels = cv2.morphologyEx(smooth, cv2.MORPH_BLACKHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5)))
+    darkest, brightest = np.percentile(grey[inside], (2, 98))
+    return DiscQuality(
+        focus=round(float(np.percentile(vessels[inside], 97)) / level, 4),
+        contrast=round(float((brightest - darkest) / (brightest + darkest + 1)), 3),
+        exposure=round((level - 1) / 255, 3),
+        glare=round(float((view[disc] >= 250).mean()), 3),
+        margin_clarity=landmarks.disc_confidence,
+        disc_in_view=round(float(lit[disc].mean()), 3),
+    )
+
+
+def require_whole_photograph(landmarks: Landmarks, quality: Quality) -> None:
+    """The domain of the tools that read the whole retina. They need no gradable disc."""
+    if quality.modality != "colour fundus":
+        raise Declined(NOT_A_PHOTOGRAPH.get(quality.modality, "the photograph has no colour"))
+    if landmarks.framing != "whole":
+        raise Declined("the image is a crop around the disc")
+
+
+def _assess(scene: Scene, landmarks: Landmarks) -> Quality:
+    modality = tell_modality(scene.picture, landmarks)
+    if modality in NOT_A_PHOTOGRAPH:
+        return Quality(modality=modality, problems=(NOT_A_PHOTOGRAPH[modality],))
+    if landmarks.disc_diameter is None:
+        return Quality(modality=modality, problems=("no optic disc was found",))
+    disc = measure_disc_quality(scene.picture, landmarks)
+    faults = {
+        "too blurred or hazy to show the vessels": disc.focus < MIN_FOCUS,
+        "too little contrast": disc.contrast < MIN_CONTRAST,
+        "underexposed": disc.exposure < MIN_EXPOSURE,
+        "the disc is washed out by glare": disc.glare > MAX_GLARE,
+        "the disc margin is unclear": disc.margin_clarity < MIN_MARGIN_CLARITY,
+        "the disc is cut off": disc.disc_in_view < MIN_DISC_IN_VIEW,
+        f"the disc is under {MIN_DISC_PX} pixels wide": landmarks.disc_diameter < MIN_DISC_PX,
+    }
+    return Quality(modality=modality, problems=tuple(fault for fault, found in faults.items() if found), disc=disc)
+
+
+assess_quality = Tool(
+    "assess_quality",
+    "Tell the imaging modality, and whether focus, contrast and exposure allow the disc to be graded.",
+    _assess,
+    needs=(locate_landmarks,),
+    tell=lambda found: f"Modality: {found.modality}. Disc: {found.reason or 'gradable'}.",
+)

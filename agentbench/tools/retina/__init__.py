@@ -1,0 +1,1 @@
+"""Lesions and diseases in a colour photograph."""

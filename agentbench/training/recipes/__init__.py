@@ -1,0 +1,1 @@
+"""One recipe for each thing that `agentbench train` makes."""

@@ -1,0 +1,151 @@
+"""Tunes a vision-language model with LoRA to write the six steps. An interrupted training resumes."""
+
+import io
+import json
+import math
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from pydantic import BaseModel, ValidationError
+
+from agentbench.bench.experiment.resolve import ADAPTER_RECORD
+from agentbench.core.errors import InputError, invalid, missing_extra
+from agentbench.core.files import json_digest, read_text, write_whole
+from agentbench.core.image import Array, load_picture
+from agentbench.core.model import Message
+from agentbench.models.huggingface.checkpoint import revision
+from agentbench.models.huggingface.generation import chat_text, load_model
+from agentbench.tools.imaging.encoder import mixed_precision
+from agentbench.training.card import Job, Say
+from agentbench.training.examples import equal_strata
+from agentbench.training.recipes.calibration import require_both_classes
+from agentbench.training.recipes.reasoner_examples import EXAMPLES
+
+# vLLM loads adapters up to rank 16 unless told otherwise.
+STEPS, RANK, RATE = 110, 16, 6e-4
+SAVE_EVERY = 10
+CHECKPOINT = "checkpoint.pt"
+# The language model's attention and feed-forward layers. The vision tower stays frozen.
+TUNED = r"(?!.*(vision|visual|connector|projector)).*\.(q|k|v|o|gate|up|down)_proj"
+# The diagnosis is a few tokens among a hundred that copy the evidence, so it is weighted up.
+DIAGNOSIS_TOKENS, DIAGNOSIS_WEIGHT = 5, 25.0
+
+
+class _Example(BaseModel):
+    image: str
+    prompt: str
+    target: str
+    glaucoma: bool
+    source: str = ""
+    fingerprint: str | None = None
+
+
+def train_reasoner(job: Job, say: Say) -> str:
+    try:
+        import peft
+    except ImportError:
+        raise missing_extra("train reasoner", "tune") from None
+    if not job.model.startswith("hf:"):
+        raise InputError(f"--model {job.model}: only an hf: model can be tuned")
+    examples = [pair for path in job.data for pair in _read(path / EXAMPLES if path.is_dir() else path)]
+    require_both_classes(job, [example.glaucoma for _, example in examples])
+    name, steps = job.model.removeprefix("hf:"), job.steps or STEPS
+    key = json_digest([[example.model_dump() for _, example in examples], revision(name), steps, job.seed])
+    saved = _checkpoint(job.out / CHECKPOINT, key)
+    base, processor = load_model(name)
+    torch.manual_seed(job.seed)
+    model = peft.get_peft_model(base, peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=TUNED))
+    tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.AdamW(tuned, lr=RATE, weight_decay=0)
+    if saved:
+        peft.set_peft_model_state_dict(model, saved["adapter"])
+        optimiser.load_state_dict(saved["optimiser"])
+        say(f"resuming after step {saved['step']}")
+    order, losses = _pairs([example for _, example in examples], steps, job.seed), []
+    for step in range(saved["step"] + 1 if saved else 1, steps + 1):
+        optimiser.param_groups[0]["lr"] = RATE * min(1, step / 10) * (0.52 + 0.48 * math.cos(math.pi * step / steps))
+        optimiser.zero_grad()
+        for index in order[step - 1]:
+            (loss := _loss(model, processor, *examples[index])).backward()
+            losses.append(loss.item())
+        torch.nn.utils.clip_grad_norm_(tuned, 1.0)
+        optimiser.step()
+        if step % SAVE_EVERY == 0:
+            state = {"adapter": peft.get_peft_model_state_dict(model), "optimiser": optimiser.state_dict()}
+            torch.save({"key": key, "step": step, **state}, buffer := io.BytesIO())
+            write_whole(job.out / CHECKPOINT, buffer.getvalue())
+            say(f"step {step}/{steps}, loss {np.mean(losses[-2 * SAVE_EVERY :]):.3f}")
+    seen = [examples[index][1] for index in np.unique(order)]
+    _save(model, job.out, seen)
+    return (
+        f"{job.out}: a LoRA adapter for {name}, from {steps} steps on {len(seen)} examples. Name it as a "
+        "model's adapter in a config."
+    )
+
+
+def _pairs(examples: list[_Example], steps: int, seed: int) -> Array:
+    """For each step, an eye of each diagnosis. Alone, an example would only pull the model to its own answer."""
+    rng, truth = np.random.default_rng(seed), np.array([example.glaucoma for example in examples])
+    chances = equal_strata([example.source for example in examples], truth)
+    sides = [chances * members / (chances * members).sum() for members in (truth, ~truth)]
+    return np.transpose([rng.choice(len(examples), steps, p=side) for side in sides])
+
+
+def _read(path: Path) -> list[tuple[Path, _Example]]:
+    examples = []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        try:
+            examples += [(path.parent / (one := _Example.model_validate_json(line)).image, one)] if line.strip() else []
+        except ValidationError as error:
+            raise invalid(f"{path}, row {number}", error) from None
+        if examples and not examples[-1][0].is_file():
+            raise InputError(f"{path}, row {number}: {examples[-1][1].image} not found")
+    return examples
+
+
+def _checkpoint(path: Path, key: str) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    saved: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+    if saved["key"] != key:
+        raise InputError(
+            f"{path}: is from a training with other examples, model, steps or seed; delete it, or give another --out"
+        )
+    return saved
+
+
+def _loss(model: Any, processor: Any, image: Path, example: _Example) -> torch.Tensor:
+    """On the reply alone, which follows the very prompt that a run would send."""
+    picture = load_picture(image)
+    opening = chat_text(processor, [Message(example.prompt, (picture,))])
+    reply = (" " if opening.endswith(":") else "") + example.target + processor.tokenizer.eos_token
+    start = processor.tokenizer.bos_token
+    inputs = processor(
+        text=[opening + reply],
+        images=[[Image.fromarray(picture.pixels)]],
+        return_tensors="pt",
+        add_special_tokens=not (start and opening.startswith(start)),
+    ).to(model.device)
+    length = len(processor.tokenizer(reply, add_special_tokens=False)["input_ids"])
+    with mixed_precision():
+        logits = model(**inputs, logits_to_keep=length + 1, use_cache=False).logits[0, -length - 1 : -1]
+    losses = torch.nn.functional.cross_entropy(logits.float(), inputs["input_ids"][0, -length:], reduction="none")
+    return (losses.sum() + (DIAGNOSIS_WEIGHT - 1) * losses[-DIAGNOSIS_TOKENS:].sum()) / length
+
+
+def _save(model: Any, out: Path, seen: list[_Example]) -> None:
+    record = {
+        "sources": dict(Counter(example.source for example in seen)),
+        "fingerprints": sorted(example.fingerprint for example in seen if example.fingerprint),
+    }
+    with TemporaryDirectory() as scratch:
+        model.save_pretrained(scratch)
+        for path in Path(scratch).glob("adapter_*"):
+            write_whole(out / path.name, path.read_bytes())
+    write_whole(out / ADAPTER_RECORD, json.dumps(record))
+    (out / CHECKPOINT).unlink(missing_ok=True)

@@ -1,0 +1,110 @@
+"""Training examples for the reasoner: an image and its evidence, then the six steps and the diagnosis."""
+
+import asyncio
+import json
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from agentbench.agents.evidence import composed_summary
+from agentbench.agents.findings import Findings
+from agentbench.agents.glaucoma.summarise import report_prompt
+from agentbench.agents.glaucoma.written_report import read_report, write_report
+from agentbench.agents.options import AgentOptions
+from agentbench.bench.execution.run_case import examine
+from agentbench.bench.experiment.plan import GLAUCOMA_PX
+from agentbench.bench.items import Reference
+from agentbench.core.budget import Budget, Meter
+from agentbench.core.case import GLAUCOMA, Case
+from agentbench.core.errors import InputError, invalid
+from agentbench.core.files import write_whole
+from agentbench.core.image import Picture, load_picture
+from agentbench.core.recording import Conditions, Recording
+from agentbench.core.tool import Scene, Tool
+from agentbench.graphs.glaucoma_cot import workflow
+from agentbench.tools.glaucoma.calibration import calibration
+from agentbench.tools.glaucoma.heads import Indicators, read_indicators
+from agentbench.tools.glaucoma.outline import outline_disc_and_cup
+from agentbench.training.card import Job, Say
+from agentbench.training.examples import load_examples
+from agentbench.training.held_out import held_out, unseen_outline
+from agentbench.training.recipes.calibration import require_both_classes
+
+EXAMPLES = "examples.jsonl"
+TIMEOUT_SECONDS = 3600
+
+
+def _unseen_indicators(scene: Scene, *needs: Any) -> Indicators:
+    if (reading := held_out("evidence", scene)) is None:
+        return read_indicators.run(scene, *needs)
+    return Indicators.model_validate({**reading, "cutoff": calibration(scene.weights).cdr_cutoff})
+
+
+OUT_OF_FOLD: list[Tool[Any]] = [
+    replace(outline_disc_and_cup, run=lambda scene, *needs: unseen_outline(scene)),
+    replace(read_indicators, run=_unseen_indicators),
+]
+
+
+def export_examples(job: Job, say: Say) -> str:
+    try:
+        options = AgentOptions.model_validate(
+            {"evidence": job.evidence, "reasoner": "one_reply", "decider": "evidence"}
+        )
+    except ValidationError as error:
+        raise invalid("option", error) from None
+    examples = load_examples(job.data, lambda item: item.reference.glaucoma is not None)
+    require_both_classes(job, [example.reference.glaucoma for example in examples])
+    lines = []
+    for number, example in enumerate(examples):
+        picture, reference = load_picture(example.item.path), example.reference
+        found = asyncio.run(_evidence(job, options, picture, reference))
+        if found and found.glaucoma_probability is not None:
+            sent = picture.resized(GLAUCOMA_PX, stretch=False)
+            write_whole(job.out / (name := f"images/{sent.digest}.png"), sent.png())
+            expert = reference.columns.get("report")
+            lines.append(
+                {
+                    "image": name,
+                    "prompt": report_prompt(found),
+                    "target": _with_diagnosis(expert, reference) if expert else _generated(found, reference),
+                    "target_source": "expert" if expert else "generated",
+                    "glaucoma": reference.glaucoma,
+                    "source": reference.source,
+                    "fingerprint": example.fingerprint,
+                }
+            )
+        if number % 100 == 99:
+            say(f"{number + 1} of {len(examples)} photographs")
+    write_whole(job.out / EXAMPLES, "".join(json.dumps(line) + "\n" for line in lines))
+    generated = sum(line["target_source"] == "generated" for line in lines)
+    return (
+        f"{job.out / EXAMPLES}: {len(lines)} examples, with {len(lines) - generated} expert reports and {generated} "
+        f"generated ones. {len(examples) - len(lines)} ungradable photographs were left out."
+    )
+
+
+async def _evidence(job: Job, options: AgentOptions, picture: Picture, reference: Reference) -> Findings | None:
+    """From the agent itself, so that a training prompt is the very prompt of a run."""
+    conditions = Conditions(Budget(), GLAUCOMA_PX, weights=job.weights, tool_overrides={t.name: t for t in OUT_OF_FOLD})
+    graph, case = workflow.compiled(options.model_dump()), Case(picture, GLAUCOMA, reference.eye)
+    result, _ = await examine(graph, case, conditions, Recording(Meter(Budget(), None)), TIMEOUT_SECONDS)
+    if result.answer.status in ("error", "failed"):
+        raise InputError(f"{reference.image}: {result.answer.reply}")
+    return result.findings
+
+
+def _generated(found: Findings, reference: Reference) -> str:
+    """Quotes the evidence where there is some, and takes the rest, and the diagnosis, from the experts' labels."""
+    labelled = {name: getattr(reference, name) or None for name in ("isnt_order", "rim_status", "signs")}
+    whole = Findings.model_validate({**labelled, "glaucoma": reference.glaucoma})
+    whole |= found.model_copy(update={"glaucoma": reference.glaucoma})
+    return write_report(whole | Findings(summary=composed_summary(whole)))
+
+
+def _with_diagnosis(report: str, reference: Reference) -> str:
+    """A reply is read by its last step, so a report without one gets it from the label."""
+    if "diagnosis:" in report.lower() and read_report(report).glaucoma_by_model is reference.glaucoma:
+        return report
+    return f"{report}\n{write_report(Findings(glaucoma=reference.glaucoma)).splitlines()[-1]}"
