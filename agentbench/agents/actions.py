@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from agentbench.agents.evidence import with_evidence
-from agentbench.core.context import PROTOCOL_TOKENS, Context
+from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined
 from agentbench.core.model import Message, Reply, ToolRequest, ToolSpec
+from agentbench.core.model_calls import PROTOCOL_TOKENS
 from agentbench.core.reader import without_reasoning
 from agentbench.core.tool import Tool, View
 

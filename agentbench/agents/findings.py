@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, TypedDict
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from agentbench.core.answer import Answer
 from agentbench.core.case import Eye
@@ -46,6 +46,7 @@ class Findings(Frozen):
     lesions: dict[Lesion, Burden] | None = None
     dr_grade: int | None = None
     diseases: dict[str, float] | None = None
+    extra: dict[str, JsonValue] = Field(default_factory=dict)
     sources: dict[str, Source] = Field(default_factory=dict)
     not_assessed: dict[str, str] = Field(default_factory=dict)
 

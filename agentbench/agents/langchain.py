@@ -14,12 +14,13 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import get_runtime
 
 from agentbench.agents.actions import next_action, perform
-from agentbench.core.context import PROTOCOL_TOKENS, Context
+from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted
 from agentbench.core.image import Picture, load_picture
 from agentbench.core.model import Message, Role, ToolRequest, ToolSpec
-from agentbench.core.registry import TOOLS, load
+from agentbench.core.model_calls import PROTOCOL_TOKENS
 from agentbench.core.tool import Tool
+from agentbench.tools.catalogue import built_in_tools
 
 # Stands for the case's picture in a graph's state, which holds no pixels.
 CASE_IMAGE = "agentbench:case"
@@ -123,7 +124,7 @@ def _picture(context: Context, block: dict[str, Any]) -> Picture:
 
 def langchain_tools(*own: Tool[Any]) -> list[BaseTool]:
     """The built-in tools and any of your own, for a LangChain agent. Each examines the running case."""
-    return [_wrapped(tool) for tool in (*map(load, TOOLS.values()), *own)]
+    return [_wrapped(tool) for tool in (*built_in_tools().values(), *own) if tool.offered]
 
 
 def _wrapped(tool: Tool[Any]) -> BaseTool:

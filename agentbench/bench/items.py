@@ -1,9 +1,9 @@
 """What a data set yields: questions, and apart from them the truth that no graph may see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -11,7 +11,8 @@ from agentbench.core.case import GLAUCOMA, Eye, Letters, Question
 from agentbench.core.frozen import Frozen
 from agentbench.tools.glaucoma.geometry import Outline
 
-Kind = Literal["glaucoma", "funbench"]
+# Shared by the many items that have none, since an empty dict each adds up.
+NOTHING: Mapping[str, Any] = {}
 
 
 class Reference(Frozen):
@@ -24,6 +25,10 @@ class Reference(Frozen):
     patient: str | None = None
     split: str | None = None
     truth: Letters | None = None
+    # Of an open question: the right answers as text, how a reply is matched to them, and a number's tolerance.
+    expected: tuple[str, ...] = ()
+    match: Literal["number", "text", "judge"] | None = None
+    tolerance: float | None = None
     eye: Eye | None = None
     glaucoma: bool | None = None
     vertical_cdr: float | None = None
@@ -70,7 +75,10 @@ class Masks:
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """`described` is the whole prompt of E-mode II, where there is one."""
+    """`described` is the whole prompt of E-mode II, where there is one.
+
+    `images` has the further images by name, and `clinical` the clinical data that the user named.
+    """
 
     id: str
     path: Path
@@ -78,17 +86,25 @@ class Item:
     reference: Reference
     masks: Masks | None = None
     described: str | None = None
+    images: Mapping[str, Path] = field(default_factory=lambda: NOTHING)
+    clinical: Mapping[str, str] = field(default_factory=lambda: NOTHING)
 
     def absolute(self) -> "Item":
-        return replace(self, path=self.path.absolute(), masks=self.masks and self.masks.moved(Path.absolute))
+        masks = self.masks and self.masks.moved(Path.absolute)
+        images = {name: path.absolute() for name, path in self.images.items()}
+        return replace(self, path=self.path.absolute(), masks=masks, images=images)
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """`kind` is the name of its benchmark. `notes` are shown before a run and beside its scores."""
+
     name: str
-    kind: Kind
+    kind: str
     items: list[Item]
     notes: list[str] = field(default_factory=list)
+    # Where the images should be, if the loader did not check that each is there.
+    image_root: Path | None = None
 
 
 def glaucoma_item(path: Path, reference: Reference, masks: Masks | None = None) -> Item:

@@ -23,6 +23,19 @@ def run(
     base_url: Annotated[Many, Option(help="The server of an openai: model. Several share the load.")] = None,
     data: Annotated[Path | None, Option(help="FunBench task files, a known data set, a manifest or images.")] = None,
     images: Annotated[Path | None, Option(help="The folder that FunBench's image keys lie under.")] = None,
+    benchmark: Annotated[
+        str | None, Option(help="A name, an entry point or file.py:attribute. Default: by the data.")
+    ] = None,
+    column: Annotated[Many, Option(help="OURS=THEIRS reads a column that has another name.")] = None,
+    where: Annotated[Many, Option(help="COLUMN=VALUE keeps only such rows.")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    encoding: Annotated[str | None, Option(help="The encoding of a table, such as gbk.")] = None,
+    classes: Annotated[
+        Many, Option("--class", help="FOLDER=LABEL names a class folder, such as class1=glaucoma.")
+    ] = None,
+    clinical: Annotated[Many, Option(help="Columns that every arm is told, such as pressure,age.")] = None,
+    with_image: Annotated[Many, Option(help="A column of further images that every arm sees, or fellow_eye.")] = None,
+    scorer: Annotated[str | None, Option(help="Your function that grades an answer, as file.py:attribute.")] = None,
     tasks: Annotated[Many, Option(help="Levels, tasks or subtasks, such as L2,L4c.")] = None,
     mode: Annotated[Many, Option(help="emode3 (the default), or emode2, which is privileged.")] = None,
     limit: Annotated[int | None, Option(help="A seeded sample of this many cases, by task and class.")] = None,
@@ -69,6 +82,7 @@ def run(
     from agentbench.report.terminal import show_notes, show_table
 
     given = {name: value for name, value in flags.items() if name not in ("config", "dry_run", "no_cache", "settings")}
+    given |= {name: settings_of(given[name]) for name in ("column", "where", "classes") if given.get(name)}
     plan = make_plan(
         make_experiment(config, **given, set=settings_of(settings or []), cache=False if no_cache else None)
     )

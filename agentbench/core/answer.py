@@ -7,9 +7,11 @@ from agentbench.core.frozen import Frozen
 from agentbench.core.reader import read_reply
 
 Status = Literal[
-    "answered", "unreadable", "truncated", "budget_exhausted", "ungradable", "failed", "bad_input", "error"
+    "answered", "unreadable", "truncated", "budget_exhausted", "ungradable", "refused", "failed", "bad_input", "error"
 ]
 STATUSES: tuple[Status, ...] = get_args(Status)
+DecidedBy = Literal["model", "evidence", "vote"]
+ProbabilitySource = Literal["logprobs", "votes", "stated", "tools"]
 
 
 class Answer(Frozen):
@@ -18,6 +20,7 @@ class Answer(Frozen):
     A workflow that weighs a model against measurements also gives each side's own choice: empty if that side
     was asked and chose nothing, None if it had no say. `direct` marks a question that went to the model
     unaided, and `from_reply` letters that were read from the reply, which another reader may read again.
+    `probabilities` are by option letter, and belong to whoever decided.
     """
 
     letters: Letters = ()
@@ -27,6 +30,9 @@ class Answer(Frozen):
     by_evidence: Letters | None = None
     direct: bool = False
     from_reply: bool = False
+    decided_by: DecidedBy | None = None
+    probabilities: dict[str, float] | None = None
+    probability_source: ProbabilitySource | None = None
 
     @classmethod
     def read(cls, reply: str, question: Question, *, truncated: bool = False) -> "Answer":
@@ -37,4 +43,5 @@ class Answer(Frozen):
             status="answered" if letters else "truncated" if truncated else "unreadable",
             by_model=letters,
             from_reply=True,
+            decided_by="model",
         )

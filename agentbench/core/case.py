@@ -1,6 +1,7 @@
 """What a graph is given. Nothing here tells the file, the task or the answer."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from string import ascii_uppercase
 from typing import Literal
 
@@ -9,15 +10,19 @@ from agentbench.core.image import Picture
 Eye = Literal["left", "right"]
 Letters = tuple[str, ...]
 LETTERS = ascii_uppercase
+# The name of the image that shows the patient's other eye.
+FELLOW_EYE = "fellow_eye"
 
 
 def other_eye(eye: Eye | None) -> Eye | None:
-    return None if eye is None else "left" if eye == "right" else "right"
+    if eye is None:
+        return None
+    return "left" if eye == "right" else "right"
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A multiple-choice question, with the whole prompt that asks it."""
+    """A question, with the whole prompt that asks it. An open question has no options."""
 
     prompt: str
     text: str
@@ -54,8 +59,30 @@ GLAUCOMA = Question.worded("Does this eye have glaucoma?", ("Yes", "No"))
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One question about one picture. `eye` is set only where a glaucoma data set states it."""
+    """One question about one picture. `eye` is set only where a glaucoma data set states it.
+
+    `images` holds any further pictures by name, and `clinical` the clinical data that the user named.
+    """
 
     picture: Picture
     question: Question
     eye: Eye | None = None
+    images: Mapping[str, Picture] = field(default_factory=dict)
+    clinical: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        """What a model is shown by default: the picture, and then the further ones."""
+        return self.picture, *self.images.values()
+
+    @property
+    def preamble(self) -> str:
+        """Lines that name the further images and give the clinical data. The question's prompt starts with them."""
+        lines = []
+        if self.images:
+            further = [f"Image {number}: {name.replace('_', ' ')}." for number, name in enumerate(self.images, 2)]
+            lines.append(" ".join(["The question is about image 1.", *further]))
+        if self.clinical:
+            data = "; ".join(f"{name} {value}" for name, value in self.clinical.items())
+            lines.append(f"Clinical data: {data}.")
+        return "".join(f"{line}\n" for line in lines)

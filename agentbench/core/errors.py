@@ -30,6 +30,10 @@ class Declined(Exception):
     """A tool was given a picture outside its domain. The message says why."""
 
 
+class Refused(Exception):
+    """The provider or the model declined this case for good, as a content filter does. Never an outage."""
+
+
 class NoModel(Exception):
     """A node asked the model in an arm that has none."""
 

@@ -1,6 +1,7 @@
 """What is sent to a model and what comes back, whatever serves it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from pydantic import Field, field_validator
@@ -35,11 +36,18 @@ class ModelSettings(Frozen):
 
     @property
     def back_end(self) -> str:
-        return self.name.partition(":")[0]
+        """A prefix such as `hf`, or a class of the user's as file.py:Class."""
+        file, mark, rest = self.name.partition(".py:")
+        return file + mark + rest.partition(":")[0] if mark else self.name.partition(":")[0]
 
     @property
     def target(self) -> str:
-        return self.name.partition(":")[2]
+        return self.name[len(self.back_end) + 1 :]
+
+    @property
+    def label(self) -> str:
+        """What arms call the model. Settings that can be swept show in it."""
+        return f"{self.name}+{Path(self.adapter).resolve().name}" if self.adapter else self.name
 
 
 class ToolSpec(Frozen):

@@ -1,22 +1,26 @@
 """What an arm fixes for a case, and what the runner collects from it. Nodes see neither."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from agentbench.core.budget import Budget, Meter
-from agentbench.core.errors import Outage
+from agentbench.core.errors import BudgetExhausted, Outage
 from agentbench.core.image import Picture
 from agentbench.core.model_client import ModelClient
 from agentbench.core.tool import Tool
 from agentbench.core.tool_cache import ToolCache
-from agentbench.core.trace import Event
+from agentbench.core.trace import Event, Note
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """`tool_overrides` replaces tools by name. A `blind` arm's model is sent no image."""
+    """`client` is the arm's own model, and `roles` its further ones. A `blind` arm's models are sent no image.
+
+    `tool_overrides` replaces tools by name. `prompts` is the folder of the user's templates.
+    """
 
     budget: Budget
     image_size: int
@@ -27,6 +31,8 @@ class Conditions:
     tool_overrides: Mapping[str, Tool[Any]] = field(default_factory=dict)
     tools: tuple[Tool[Any], ...] = ()
     blind: bool = False
+    roles: Mapping[str, ModelClient | None] = field(default_factory=dict)
+    prompts: Path | None = None
     tool_cache: ToolCache = field(default_factory=ToolCache)
 
 
@@ -39,6 +45,8 @@ class Recording:
     sent: dict[str, Picture] = field(default_factory=dict)
     overlays: dict[str, Picture] = field(default_factory=dict)
     weights: set[str] = field(default_factory=set)
+    # The findings that the tools' results declare, by name.
+    declared: dict[str, Any] = field(default_factory=dict)
     outage: Outage | None = None
     waiting: int = 0
     listener: Callable[[Event], None] | None = None
@@ -47,3 +55,31 @@ class Recording:
         self.events.append(event)
         if self.listener:
             self.listener(event)
+
+    def note(self, text: str, step: str | None = None) -> None:
+        self.add(Note(step=step or current_step(), text=text))
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Time spent here is the service's, not the graph's. Refusals and outages are kept on the way out."""
+        self.waiting += 1
+        try:
+            yield
+        except BudgetExhausted as refusal:
+            self.note(f"call refused: {refusal}")
+            raise
+        except Outage as outage:
+            # Kept, so that a node that swallows the exception cannot turn an outage into an answer.
+            self.outage = outage
+            raise
+        finally:
+            self.waiting -= 1
+
+
+def current_step() -> str:
+    from langgraph.config import get_config
+
+    try:
+        return str(get_config()["metadata"]["langgraph_node"])
+    except (RuntimeError, KeyError):
+        return "runner"

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -13,20 +14,6 @@ from agentbench.core.files import file_digest, json_digest, require
 GRAPHS = {
     name: f"agentbench.graphs.{name}:workflow"
     for name in ("glaucoma_cot", "fundus_agent", "react", "single_shot", "cot", "self_consistency", "tools_in_prompt")
-}
-TOOLS = {
-    name: f"agentbench.tools.{module}:{name}"
-    for module, names in {
-        "imaging.landmarks": ["locate_landmarks"],
-        "imaging.quality": ["assess_quality"],
-        "glaucoma.outline": ["outline_disc_and_cup"],
-        "glaucoma.rim": ["measure_rim"],
-        "glaucoma.probability": ["estimate_glaucoma"],
-        "retina.lesions": ["segment_lesions"],
-        "retina.diseases": ["grade_retinopathy", "find_diseases"],
-        "imaging.views": ["zoom_disc", "zoom_macula", "raise_contrast"],
-    }.items()
-    for name in names
 }
 BACK_ENDS = {
     "hf": "agentbench.models.huggingface.model:InProcessModel",
@@ -43,18 +30,18 @@ def load(import_string: str) -> Any:
 
 
 def installed(kind: str) -> dict[str, str]:
-    """What other packages offer in the entry point group agentbench.graphs or agentbench.tools."""
+    """What other packages offer in the entry point group of this kind, such as agentbench.graphs."""
     return {point.name: point.value for point in entry_points(group=f"agentbench.{kind}s")}
 
 
-def load_own(kind: str, name: str) -> tuple[Any, str]:
-    """A user's graph or tool, by entry point or as file.py:attribute, with a hash of the file that holds it."""
+def load_own(kind: str, name: str, built_in: Iterable[str] = ()) -> tuple[Any, str]:
+    """A graph, tool or the like of a user, by entry point or as file.py:attribute, with a hash of its file."""
     offered = installed(kind)
     place, colon, attribute = offered.get(name, name).rpartition(":")
     if name.endswith(".py"):
         raise InputError(f"{name}: say which {kind} in the file, as {name}:{kind}")
     if not colon or (name not in offered and not place.endswith(".py")):
-        raise unknown(kind, name, [*(GRAPHS if kind == "graph" else ()), *offered])
+        raise unknown(kind, name, [*built_in, *offered])
     try:
         module = import_module(place) if name in offered else _module_at(require(Path(place)))
     except InputError:

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from agentbench.core.errors import Declined, InputError, Outage
 from agentbench.core.image import Picture
@@ -38,15 +39,24 @@ class ToolCache:
     def __init__(self) -> None:
         self._work: OrderedDict[Hashable, asyncio.Future[Outcome]] = OrderedDict()
 
-    async def outcome(self, tool: Tool[Any], scene: Scene, needed: Sequence[Outcome]) -> Outcome:
-        inputs = [outcome.result() for outcome in needed]
+    async def outcome(
+        self, tool: Tool[Any], scene: Scene, needed: Sequence[Outcome | None], arguments: Mapping[str, Any]
+    ) -> Outcome:
+        inputs = [outcome.result() if outcome else None for outcome in needed]
         picture = scene.picture
         digest = await asyncio.shield(
             picture.derive("hashing", lambda: asyncio.ensure_future(asyncio.to_thread(lambda: picture.digest)))
         )
-        key = (digest, tool, scene.eye, scene.weights, tuple(outcome.key for outcome in needed))
+        key = (
+            digest,
+            tool,
+            scene.eye,
+            scene.weights,
+            tuple(outcome and outcome.key for outcome in needed),
+            to_json(arguments),
+        )
         if key not in self._work:
-            self._work[key] = asyncio.ensure_future(asyncio.to_thread(_run, key, tool, scene, inputs))
+            self._work[key] = asyncio.ensure_future(asyncio.to_thread(_run, key, tool, scene, inputs, arguments))
         self._work.move_to_end(key)
         work = self._work[key]
         while len(self._work) > KEPT_OUTCOMES:
@@ -54,11 +64,13 @@ class ToolCache:
         return await asyncio.shield(work)
 
 
-def _run(key: Hashable, tool: Tool[Any], scene: Scene, inputs: list[BaseModel]) -> Outcome:
+def _run(
+    key: Hashable, tool: Tool[Any], scene: Scene, inputs: list[BaseModel | None], arguments: Mapping[str, Any]
+) -> Outcome:
     # The thread's own processor time, which does not grow when many cases share the cores.
     start = time.thread_time()
     try:
-        result = tool.run(scene, *inputs)
+        result = tool.run(scene, *inputs, **arguments)
     except Declined as declined:
         return Outcome(key, str(declined), None, round(time.thread_time() - start, 4))
     except InputError as error:

@@ -14,6 +14,8 @@ class Turn(Frozen):
 
 
 class ModelCall(Frozen):
+    """`role` is None for the arm's own model. Runs of format 1 have no `model` or `dollars`."""
+
     kind: Literal["model"] = "model"
     step: str
     messages: tuple[Turn, ...]
@@ -28,13 +30,20 @@ class ModelCall(Frozen):
     seconds: float
     cached: bool = False
     notes: tuple[str, ...] = ()
+    role: str | None = None
+    model: str | None = None
+    dollars: float = 0.0
     left: dict[str, float]
 
 
 class ToolCall(Frozen):
+    """`on` names the case's further image that was measured, if it was not the first."""
+
     kind: Literal["tool"] = "tool"
     step: str
     tool: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    on: str | None = None
     result: dict[str, Any] | None = None
     declined: str | None = None
     overlay: str | None = None

@@ -38,7 +38,7 @@ def find_workflow(name: str) -> Workflow:
     if name in GRAPHS:
         built_in: Workflow = load(GRAPHS[name])
         return built_in
-    graph, digest = load_own("graph", name)
+    graph, digest = load_own("graph", name, GRAPHS)
     try:
         if callable(graph) and not isinstance(graph, Pregel):
             graph = graph()

@@ -6,9 +6,10 @@ from agentbench.bench.controls.catalogue import CONTROLS
 from agentbench.bench.suites.funbench.preparation import Prepared
 from agentbench.bench.suites.funbench.sources import SOURCES
 from agentbench.core.budget import BUDGETS
-from agentbench.core.registry import DEFAULT_MODEL, GRAPHS, TOOLS, installed, load
+from agentbench.core.registry import DEFAULT_MODEL, GRAPHS, installed
 from agentbench.graphs.workflow import find_workflow
 from agentbench.report.table import Table
+from agentbench.tools.catalogue import built_in_tools
 
 MODELS = {
     "hf:ID_OR_FOLDER": f"A Hugging Face model in this process. The default is {DEFAULT_MODEL}.",
@@ -52,7 +53,7 @@ def catalogue() -> list[Table]:
         "Model": MODELS,
         "Budget": {name: str(budget) for name, budget in BUDGETS.items()},
         "Control": {name + (f"={c.values[0]:g}" if c.values else ""): c.description for name, c in CONTROLS.items()},
-        "Tool": {name: load(place).description for name, place in TOOLS.items()} | own("tool"),
+        "Tool": {name: tool.description for name, tool in built_in_tools().items()} | own("tool"),
     }
     return [
         Table(f"{kind}s", [kind, "What it is"], list(map(list, rows.items())), labels=2)

@@ -12,9 +12,11 @@ from agentbench.bench.experiment.plan import describe
 from agentbench.bench.items import Dataset, Item
 from agentbench.bench.store.schema import PROBE, Arm, Preview, Result, RunInfo
 from agentbench.bench.store.writer import Record, new_folder, open_store, provenance
+from agentbench.bench.suites.catalogue import open_dataset
 from agentbench.bench.suites.funbench.own_questions import build_questions
 from agentbench.bench.suites.funbench.task_files import load_funbench, task_files
-from agentbench.bench.suites.selection import Selection, open_dataset
+from agentbench.bench.suites.options import DataOptions
+from agentbench.bench.suites.selection import Selection
 from agentbench.core.answer import Answer
 from agentbench.core.case import LETTERS
 from agentbench.core.errors import BadImage, InputError
@@ -108,7 +110,8 @@ def _questions(probe: Probe) -> Dataset:
         raise InputError(f"E-mode I covers {', '.join(PROBED)}, not {task}")
     present = [name for name in PROBED if any(file.stem.startswith(name) for file in task_files(probe.data))]
     return open_dataset(
-        probe.data, probe.images, replace(probe.selection, tasks=probe.selection.tasks or present or PROBED)
+        DataOptions(data=probe.data, images=probe.images),
+        replace(probe.selection, tasks=probe.selection.tasks or present or PROBED),
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentbench.bench.execution.run_case import examine
+from agentbench.bench.execution.run_case import run_case
 from agentbench.core.budget import Budget, Meter
 from agentbench.core.case import GLAUCOMA, Case, Question
 from agentbench.core.image import Picture
@@ -81,7 +81,7 @@ def test_no_graph_exceeds_its_budget_however_the_model_behaves(name, bench, budg
     (picture, tools), model = bench, Unruly(replies, abilities)
     conditions = Conditions(budget, 32, service=ModelClient(model), tool_overrides=tools, tools=tuple(tools.values()))
     recording, graph = Recording(Meter(budget, None)), find_workflow(name).compiled({})
-    result, _ = asyncio.run(examine(graph, Case(Picture(picture.pixels), question), conditions, recording, 60))
+    result, _ = asyncio.run(run_case(graph, Case(Picture(picture.pixels), question), conditions, recording, 60))
     assert result.answer.status not in ("failed", "error"), result.answer.reply
     assert model.calls == result.usage.model_calls <= budget.model_calls
     assert model.generated == result.usage.output_tokens <= budget.output_tokens

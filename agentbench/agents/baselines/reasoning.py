@@ -7,9 +7,10 @@ from pydantic import Field
 
 from agentbench.agents.findings import Examination
 from agentbench.core.case import Question
-from agentbench.core.context import PROTOCOL_TOKENS, Context
+from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, NoModel
 from agentbench.core.frozen import Frozen
+from agentbench.core.model_calls import PROTOCOL_TOKENS
 from agentbench.core.reader import without_reasoning
 
 THINK = "Before you choose, describe what you see in the image that bears on this, step by step."

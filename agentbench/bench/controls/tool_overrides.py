@@ -104,9 +104,9 @@ def corrupted_tools(seed: int) -> dict[str, Tool[Any]]:
     """Results that look as usual and say nothing of the eye. The same pixels and seed give the same ones."""
 
     def spoilt(tool: Tool[Any], spoil: Callable[[Any, Generator, Scene], Any]) -> Tool[Any]:
-        def run(scene: Scene, *needs: Any) -> Any:
+        def run(scene: Scene, *needs: Any, **arguments: Any) -> Any:
             rng = np.random.default_rng([seed, int(scene.picture.digest[:8], 16), *tool.name.encode()])
-            return spoil(tool.run(scene, *needs), rng, scene)
+            return spoil(tool.run(scene, *needs, **arguments), rng, scene)
 
         return replace(tool, run=run)
 

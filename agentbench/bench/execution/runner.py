@@ -15,6 +15,7 @@ from agentbench.bench.execution.subprocess import local_executor
 from agentbench.bench.execution.worker import Assignment, Batch, Executor, WorkerConfig
 from agentbench.bench.experiment.plan import Plan, is_asked
 from agentbench.bench.store.writer import Record, Store, StoreFailed, new_folder, open_store
+from agentbench.bench.suites.catalogue import benchmark_name
 from agentbench.core.errors import InputError, Outage
 from agentbench.models.vllm.server import serving
 
@@ -127,6 +128,7 @@ def run_model(plan: Plan, model: str, waiting: deque[Batch], tally: _Tally) -> N
             cache=experiment.cache,
             concurrency=experiment.concurrency or (SERVED_CONCURRENCY if served else LOCAL_CONCURRENCY),
             timeout=experiment.timeout,
+            benchmark=benchmark_name(experiment),
         )
         work = _work(model, config, experiment.cluster, waiting, tally)
         try:

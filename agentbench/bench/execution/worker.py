@@ -10,10 +10,10 @@ from typing import Any, Protocol
 from agentbench.bench.controls.catalogue import Trial, apply_control
 from agentbench.bench.execution.run_case import run_case
 from agentbench.bench.experiment.resolve import ADAPTER_RECORD, build_model, own_tool, training_images
-from agentbench.bench.items import Item, Reference
+from agentbench.bench.items import Item
 from agentbench.bench.store.schema import Preview, Result, RunInfo
 from agentbench.bench.store.writer import Record, packed
-from agentbench.bench.suites.masks import read_outline
+from agentbench.bench.suites.catalogue import find_benchmark
 from agentbench.core.answer import Answer
 from agentbench.core.budget import Meter
 from agentbench.core.case import Case
@@ -23,17 +23,11 @@ from agentbench.core.image import THUMBNAIL_PX, Picture, load_picture
 from agentbench.core.model import ModelSettings
 from agentbench.core.model_client import Ledger, ModelClient, ReplyCache
 from agentbench.core.recording import Conditions, Recording
-from agentbench.core.registry import TOOLS, load
-from agentbench.core.tool import Scene
 from agentbench.core.tool_cache import ToolCache
 from agentbench.core.trace import Event, Note
 from agentbench.graphs.workflow import find_workflow
-from agentbench.tools.glaucoma.geometry import rim_order
+from agentbench.tools.catalogue import built_in_tools
 from agentbench.tools.imaging.fingerprint import fingerprint
-from agentbench.tools.imaging.landmarks import locate_landmarks
-
-# The viewer zooms in on the disc of a glaucoma case.
-GLAUCOMA_PREVIEW_PX = 1280
 
 Emit = Callable[[Record], None]
 
@@ -50,6 +44,7 @@ class WorkerConfig:
     cache: bool
     concurrency: int
     timeout: float
+    benchmark: str
 
 
 @dataclass(frozen=True)
@@ -92,6 +87,7 @@ class Worker:
         workflows = {index: find_workflow(arm.graph) for index, arm in arms.items()}
         self._graphs = {index: workflows[index].compiled(arm.options) for index, arm in arms.items()}
         self._calls_tools = any(workflow.calls_tools for workflow in workflows.values())
+        self._benchmark = find_benchmark(config.benchmark)
         self._client = None
         if model := build_model(config.model):
             cache = ReplyCache(cache_folder() / "replies.db") if config.cache else None
@@ -101,11 +97,11 @@ class Worker:
         self._conditions = Conditions(
             budget=config.info.arms[0].budget,
             image_size=config.info.image_size or THUMBNAIL_PX,
-            stretch=config.info.data.kind == "funbench",
+            stretch=self._benchmark.stretch,
             client=self._client,
             weights=config.weights,
             tool_overrides=own,
-            tools=tuple(({name: load(place) for name, place in TOOLS.items()} | own).values()),
+            tools=tuple((built_in_tools(config.weights) | own).values()),
             tool_cache=ToolCache(),
         )
         # More cases than calls, so that a request stands ready when a reply frees its seat at the server.
@@ -156,13 +152,13 @@ class Worker:
             question, reference = item.question, item.reference
             if arm.mode == "emode2" and item.described:
                 question = replace(question, prompt=item.described)
-            if item.masks and info.data.kind == "glaucoma":
-                reference = original.derive(("reference", item.id), partial(_with_masks, item, original))
+            if self._benchmark.reference:
+                reference = original.derive(("reference", item.id), partial(self._benchmark.reference, item, original))
             plain = Trial(
                 item, Case(original, question, reference.eye), reference, info.seed, batch.other, batch.description
             )
             picture = (trial := apply_control(arm.control, plain)).case.picture
-            small = picture.shrunk(GLAUCOMA_PREVIEW_PX if info.data.kind == "glaucoma" else THUMBNAIL_PX)
+            small = picture.shrunk()
             if (name := f"{small.digest}.jpg") not in images:
                 images[name] = small.jpeg()
             trials.append((trial, Preview(image=small.digest, width=picture.width, height=picture.height)))
@@ -216,16 +212,3 @@ class Worker:
         if self._client.cache:
             self._client.cache.close()
         return self._client.spent()
-
-
-def _with_masks(item: Item, picture: Picture) -> Reference:
-    """What the experts stated, and where they stated nothing, what their masks give."""
-    reference, outline = item.reference, read_outline(item.masks, picture)
-    if outline is None or not outline.cup:
-        return reference.model_copy(update={"outline": outline})
-    drawn: dict[str, Any] = {"vertical_cdr": outline.vertical_cdr, "horizontal_cdr": outline.horizontal_cdr}
-    if reference.isnt_order is None and (eye := reference.eye or locate_landmarks(Scene(picture)).eye):
-        drawn["isnt_order"] = rim_order(outline.rim_widths(eye))
-    derived = {name: value for name, value in drawn.items() if getattr(reference, name) is None}
-    ours = "isnt_order" in derived and reference.eye is None
-    return reference.model_copy(update={**derived, "outline": outline, "side_is_ours": ours})

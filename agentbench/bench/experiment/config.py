@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from agentbench.bench.experiment.config_file import read_yaml
+from agentbench.bench.suites.options import DataOptions
 from agentbench.core.budget import Prices
 from agentbench.core.errors import InputError, invalid, unknown
 from agentbench.core.frozen import Frozen
 from agentbench.core.model import ModelSettings
 from agentbench.core.registry import DEFAULT_MODEL
 
-LISTS = ("graphs", "models", "budgets", "modes", "controls", "tools", "tasks", "cases")
+LISTS = ("graphs", "models", "budgets", "modes", "controls", "tools", "tasks", "cases", "clinical", "with_images")
 PATHS = ("data", "images", "weights", "out")
 # These change how fast or where a run goes, and never what it finds, so a resumed run may alter them.
 INCIDENTAL = {"out", "concurrency", "cache", "cluster", "max_dollars", "timeout"}
@@ -28,7 +29,7 @@ class GraphChoice(Frozen):
     set: dict[str, Any] = Field(default_factory=dict)
 
 
-class Experiment(Frozen):
+class Experiment(DataOptions):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     graphs: tuple[GraphChoice, ...] = ()
@@ -40,8 +41,6 @@ class Experiment(Frozen):
     set: dict[str, Any] = Field(default_factory=dict)
     base_url: tuple[str, ...] = ()
     prices: dict[str, Prices] = Field(default_factory=dict)
-    data: Path | None = None
-    images: Path | None = None
     tasks: tuple[str, ...] = ()
     split: str | None = None
     cases: tuple[str, ...] = ()
@@ -72,7 +71,7 @@ class Experiment(Frozen):
                 ]
             case "budgets":
                 return [",".join(f"{k}={v}" for k, v in e.items()) if isinstance(e, dict) else e for e in entries]
-            case "tasks" | "modes":
+            case "tasks" | "modes" | "clinical" | "with_images":
                 return [part.strip() for entry in entries for part in str(entry).split(",") if part.strip()]
         return entries
 
@@ -148,6 +147,7 @@ def _anchored(experiment: Experiment, folder: Path) -> Experiment:
 
     update: dict[str, Any] = {name: path(value) for name in PATHS if (value := getattr(experiment, name))}
     update["graphs"] = tuple(graph.model_copy(update={"name": code(graph.name)}) for graph in experiment.graphs)
+    update |= {name: code(value) for name in ("benchmark", "scorer") if (value := getattr(experiment, name))}
     update["tools"] = tuple(map(code, experiment.tools))
     update["models"] = tuple(map(model, experiment.models))
     update["controls"] = tuple(

@@ -16,8 +16,9 @@ from agentbench.bench.experiment.resolve import build_model, model_settings, own
 from agentbench.bench.items import Dataset, Item
 from agentbench.bench.store.schema import Arm, Data, RunInfo
 from agentbench.bench.store.writer import provenance
+from agentbench.bench.suites.catalogue import benchmark_name, find_benchmark, open_dataset
 from agentbench.bench.suites.funbench.task_files import garbled_note
-from agentbench.bench.suites.selection import Selection, case_names, open_dataset, shuffled_place
+from agentbench.bench.suites.selection import Selection, case_names, shuffled_place
 from agentbench.bench.suites.table import read_table
 from agentbench.core.budget import parse_budget
 from agentbench.core.errors import InputError, invalid, unknown
@@ -27,8 +28,6 @@ from agentbench.core.registry import GRAPHS
 from agentbench.graphs.workflow import Workflow, edges_of, find_workflow
 
 MODES = ("emode3", "emode2")
-# FunBench's protocol; and a size at which the disc of a 45 degree photograph is about 100 px wide.
-FUNBENCH_PX, GLAUCOMA_PX = 224, 672
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def make_plan(experiment: Experiment) -> Plan:
         experiment.seed,
         experiment.allow_missing,
     )
-    dataset = open_dataset(experiment.data, experiment.images, wanted)
+    dataset = open_dataset(experiment, wanted)
     descriptions = _descriptions(experiment.controls, dataset.items)
     if descriptions:
         code["descriptions"] = json_digest(descriptions)
@@ -87,7 +86,7 @@ def make_plan(experiment: Experiment) -> Plan:
         **provenance(),
         data=describe(dataset),
         arms=tuple(arms),
-        image_size=experiment.image_size or (FUNBENCH_PX if dataset.kind == "funbench" else GLAUCOMA_PX),
+        image_size=experiment.image_size or find_benchmark(benchmark_name(experiment)).image_size,
         seed=experiment.seed,
         weights=weights,
         code=code,

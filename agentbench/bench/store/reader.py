@@ -72,7 +72,12 @@ class Row:
 
     @property
     def correct(self) -> bool | None:
-        if self.reference.truth is None or self.answer.status in ("error", "bad_input"):
+        """None where there is no label, no result, or no grade yet."""
+        if self.answer.status in ("error", "bad_input"):
+            return None
+        if self.result.grade:
+            return self.result.grade.correct
+        if self.reference.truth is None:
             return None
         return self.chosen == frozenset(self.question.texts_of(self.reference.truth))
 

@@ -5,13 +5,14 @@ from typing import Any
 from pydantic import Field
 
 from agentbench.agents.findings import Findings
-from agentbench.bench.items import Kind, Reference
+from agentbench.bench.items import Reference
 from agentbench.core.answer import Answer
 from agentbench.core.budget import Budget, Usage
 from agentbench.core.case import Question
 from agentbench.core.frozen import Frozen
 
-FORMAT = 1
+# Format 2 only adds fields with defaults, so a run of format 1 is read as it is.
+FORMAT = 2
 PROBE, ANSWER_TREE = "linear_probe", "answer_tree"
 
 SCHEMA = """
@@ -27,7 +28,10 @@ CREATE TABLE IF NOT EXISTS ledger (model TEXT PRIMARY KEY, spent TEXT NOT NULL);
 
 
 class Arm(Frozen):
-    """`cases` is how many it is asked. A control names the arm that it is paired with as its `parent`."""
+    """`cases` is how many it is asked. A control names the arm that it is paired with as its `parent`.
+
+    `roles` maps each role to its model, and `tools` names the built-in tools that the user's own replace.
+    """
 
     label: str
     graph: str
@@ -41,6 +45,8 @@ class Arm(Frozen):
     table: str | None = None
     cases: int = 0
     edges: tuple[tuple[str, str], ...] = ()
+    roles: dict[str, str] = Field(default_factory=dict)
+    tools: tuple[str, ...] = ()
 
     @property
     def is_metered(self) -> bool:
@@ -54,12 +60,25 @@ class Arm(Frozen):
         return [name for name, is_told in told.items() if is_told]
 
 
-class Data(Frozen):
+class Metric(Frozen):
+    """What a score is called, its range, which way is better, and what guessing scores where that is fixed."""
+
     name: str
-    kind: Kind
+    label: str = ""
+    range: tuple[float, float] = (0, 1)
+    higher_is_better: bool = True
+    chance: float | None = None
+
+
+class Data(Frozen):
+    """`kind` is the benchmark's name. `metrics` are those of a user's own, whose values are in each result."""
+
+    name: str
+    kind: str
     digest: str
     cases: int
     notes: tuple[str, ...] = ()
+    metrics: tuple[Metric, ...] = ()
 
 
 class Trained(Frozen):
@@ -82,6 +101,10 @@ class RunInfo(Frozen):
     weights: dict[str, Trained] = Field(default_factory=dict)
     code: dict[str, str] = Field(default_factory=dict)
     config: dict[str, Any] = Field(default_factory=dict)
+    # The hash of each prompt template.
+    prompts: dict[str, str] = Field(default_factory=dict)
+    # What must be said of how the run was made, such as code that changed before a retry.
+    notes: tuple[str, ...] = ()
 
 
 class Preview(Frozen):
@@ -90,6 +113,23 @@ class Preview(Frozen):
     image: str
     width: int
     height: int
+
+
+class CloseUp(Frozen):
+    """A stored square around the disc. `left`, `top` and `side` are in the original's pixels."""
+
+    image: str
+    left: float
+    top: float
+    side: float
+
+
+class Grade(Frozen):
+    """Whether an answer that letters cannot settle is right. `by` is number, text, judge or scorer."""
+
+    correct: bool
+    by: str
+    reason: str = ""
 
 
 class Result(Frozen):
@@ -108,3 +148,8 @@ class Result(Frozen):
     preview: Preview | None = None
     weights: tuple[str, ...] = ()
     trained_on: tuple[str, ...] = ()
+    close_up: CloseUp | None = None
+    # Small copies of the case's further images, by name.
+    further: dict[str, Preview] | None = None
+    grade: Grade | None = None
+    metrics: dict[str, float] | None = None

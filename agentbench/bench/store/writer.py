@@ -14,7 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from agentbench.bench.items import Item
-from agentbench.bench.store.reader import DATABASE, EVENTS, IMAGES, INFO, QUESTION, image_path, read_info
+from agentbench.bench.store.reader import DATABASE, EVENTS, IMAGES, INFO, QUESTION, Row, image_path, read_info
 from agentbench.bench.store.schema import SCHEMA, Result, RunInfo
 from agentbench.core.errors import InputError
 from agentbench.core.files import write_whole
@@ -102,13 +102,10 @@ class Store:
     def _row(self, record: Record) -> tuple[object, ...]:
         """`chosen` is in the case's own letters, whatever a control did to the options."""
         item, result = self._items[record.number], record.result
-        question, truth = result.question or item.question, (result.reference or item.reference).truth
-        texts = question.texts_of(result.answer.letters)
-        scored = truth is not None and result.answer.status not in ("error", "bad_input")
-        correct = set(texts) == set(question.texts_of(truth or ())) if scored else None
-        chosen = "".join(item.question.letters_of(texts))
+        row = Row(record.number, item.id, result.question or item.question, result.reference or item.reference, result)
+        chosen = "".join(item.question.letters_of(list(row.chosen)))
         content = result.model_dump_json(exclude_defaults=True)
-        return record.number, record.arm, result.answer.status, chosen, correct, content, record.trace
+        return record.number, record.arm, result.answer.status, chosen, row.correct, content, record.trace
 
 
 @contextmanager

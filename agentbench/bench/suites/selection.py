@@ -1,4 +1,4 @@
-"""Opens whatever `--data` names, and takes the part of it that was asked for."""
+"""Takes the part of a data set that was asked for."""
 
 import hashlib
 from collections import Counter
@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentbench.bench.items import Dataset, Item
-from agentbench.bench.suites.funbench.task_files import PREPARED, load_funbench, missing_by_source, task_files
-from agentbench.bench.suites.glaucoma.photographs import load_photographs, load_sample
+from agentbench.bench.suites.funbench.task_files import missing_by_source
 from agentbench.core.errors import InputError, unknown
-from agentbench.core.files import read_json, require
 
 
 @dataclass(frozen=True)
@@ -21,23 +19,6 @@ class Selection:
     limit: int | None = None
     seed: int = 0
     allow_missing: bool = False
-
-
-def open_dataset(data: Path | None, images: Path | None, selection: Selection) -> Dataset:
-    if data is not None and task_files(require(data)):
-        stated, images = images, images or data.parent / "images"
-        if stated is None and not images.is_dir():
-            raise InputError(f"{data} holds FunBench questions; say where their images are with --images")
-        if require(images).is_file():
-            raise InputError(f"{images}: --images takes the folder that holds the sources")
-        dataset = load_funbench(data, images)
-        if (images / PREPARED).is_file():
-            dataset.notes.extend(read_json(images / PREPARED).get("notes", ()))
-    elif images is not None:
-        raise InputError(f"--images is for FunBench task files, and {data or 'the built-in sample'} has none")
-    else:
-        dataset = load_sample() if data is None else load_photographs(data)
-    return select(dataset, selection, images)
 
 
 def select(dataset: Dataset, selection: Selection, images: Path | None = None) -> Dataset:

@@ -87,4 +87,5 @@ read_indicators: Tool[Indicators] = Tool(
     needs=(locate_landmarks, assess_quality),
     tell=lambda found: found.model_dump_json(exclude_none=True),
     weights=("evidence.onnx", "calibration.json"),
+    offered=False,
 )

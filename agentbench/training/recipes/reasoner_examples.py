@@ -12,7 +12,7 @@ from agentbench.agents.findings import Findings
 from agentbench.agents.glaucoma.summarise import report_prompt
 from agentbench.agents.glaucoma.written_report import read_report, write_report
 from agentbench.agents.options import AgentOptions
-from agentbench.bench.execution.run_case import examine
+from agentbench.bench.execution.run_case import run_case
 from agentbench.bench.experiment.plan import GLAUCOMA_PX
 from agentbench.bench.items import Reference
 from agentbench.core.budget import Budget, Meter
@@ -89,7 +89,7 @@ async def _evidence(job: Job, options: AgentOptions, picture: Picture, reference
     """From the agent itself, so that a training prompt is the very prompt of a run."""
     conditions = Conditions(Budget(), GLAUCOMA_PX, weights=job.weights, tool_overrides={t.name: t for t in OUT_OF_FOLD})
     graph, case = workflow.compiled(options.model_dump()), Case(picture, GLAUCOMA, reference.eye)
-    result, _ = await examine(graph, case, conditions, Recording(Meter(Budget(), None)), TIMEOUT_SECONDS)
+    result, _ = await run_case(graph, case, conditions, Recording(Meter(Budget(), None)), TIMEOUT_SECONDS)
     if result.answer.status in ("error", "failed"):
         raise InputError(f"{reference.image}: {result.answer.reply}")
     return result.findings
