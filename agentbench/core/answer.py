@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from agentbench.core.case import Letters, Question
 from agentbench.core.frozen import Frozen
-from agentbench.core.reader import read_reply
+from agentbench.core.reader import read_reply, without_reasoning
 
 Status = Literal[
     "answered", "unreadable", "truncated", "budget_exhausted", "ungradable", "refused", "failed", "bad_input", "error"
@@ -36,11 +36,18 @@ class Answer(Frozen):
 
     @classmethod
     def read(cls, reply: str, question: Question, *, truncated: bool = False) -> "Answer":
-        letters = read_reply(reply, question.options, question.several)
+        """Read a model's reply. An open question is answered by any whole reply with visible text."""
+        letters: Letters = ()
+        if question.options:
+            letters = read_reply(reply, question.options, question.several, truncated=truncated)
+            answered = bool(letters)
+        else:
+            answered = bool(without_reasoning(reply).strip()) and not truncated
+        unanswered: Status = "truncated" if truncated else "unreadable"
         return cls(
             letters=letters,
             reply=reply,
-            status="answered" if letters else "truncated" if truncated else "unreadable",
+            status="answered" if answered else unanswered,
             by_model=letters,
             from_reply=True,
             decided_by="model",

@@ -5,6 +5,9 @@ import unicodedata
 from collections.abc import Sequence
 
 from agentbench.core.case import LETTERS, Letters
+from agentbench.core.reader.thinking import has_thinking, without_reasoning
+
+__all__ = ["CLAUSE_END", "DOUBT", "has_thinking", "read_reply", "without_reasoning"]
 
 # These bound the work on a long reply. An answer stands at its start, its end, or after a marker.
 WINDOW_CHARS, MAX_MARKERS = 2000, 12
@@ -38,12 +41,7 @@ YES_OR_NO = re.compile(
 LABELLED_LINE = re.compile(r"^[ \-•]{0,4}\(?([A-Z])[.):] (.{0,300})", re.MULTILINE)
 
 
-def without_reasoning(reply: str) -> str:
-    """What follows the thinking. A reply cut off while thinking has said nothing."""
-    return reply.rpartition("</think>")[2].partition("<think>")[0]
-
-
-def read_reply(reply: str, options: Sequence[str], several: bool = False) -> Letters:
+def read_reply(reply: str, options: Sequence[str], several: bool = False, *, truncated: bool = False) -> Letters:
     """The chosen letters in order, or none."""
     text = WRAPPED.sub("\nanswer: ", unicodedata.normalize("NFKC", without_reasoning(reply)))
     text = re.sub(r"[^\S\n]+", " ", MARKUP.sub("", text)).strip()
