@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentbench.core.budget import Budget, Meter
-from agentbench.core.errors import BudgetExhausted, Outage
+from agentbench.core.errors import BudgetExhausted, Outage, Refused
 from agentbench.core.image import Picture
 from agentbench.core.model_client import ModelClient
 from agentbench.core.tool import Tool
@@ -48,6 +48,7 @@ class Recording:
     # The findings that the tools' results declare, by name.
     declared: dict[str, Any] = field(default_factory=dict)
     outage: Outage | None = None
+    refusal: Refused | None = None
     waiting: int = 0
     listener: Callable[[Event], None] | None = None
 
@@ -71,6 +72,9 @@ class Recording:
         except Outage as outage:
             # Kept, so that a node that swallows the exception cannot turn an outage into an answer.
             self.outage = outage
+            raise
+        except Refused as refusal:
+            self.refusal = refusal
             raise
         finally:
             self.waiting -= 1

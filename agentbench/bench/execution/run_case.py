@@ -44,9 +44,11 @@ async def run_case(
         answer = Answer(status="ungradable", reply=f"No answer: {refusal}.")
     except Exception as error:  # a graph may raise anything, and fails only its own case by it
         answer, hung = Answer(status="failed", reply=_cause(error)), isinstance(error, Hung)
+    if recording.refusal:
+        answer = Answer(status="refused", reply=f"Refused: {recording.refusal}")
     if recording.outage:
         answer, findings = Answer(status="error", reply=str(recording.outage)), None
-    if answer.status in ("failed", "error"):
+    if answer.status in ("failed", "refused", "error"):
         recording.add(Note(step="runner", text=answer.reply))
     result = Result(
         answer=answer,

@@ -1,8 +1,6 @@
 """Checks an experiment and lays out its arms, before any model loads."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -13,8 +11,9 @@ from pydantic import ValidationError
 from agentbench.bench.controls.catalogue import expand_control
 from agentbench.bench.experiment.config import INCIDENTAL, Experiment, GraphChoice
 from agentbench.bench.experiment.resolve import build_model, model_settings, own_tool, trained_files
-from agentbench.bench.items import Dataset, Item
-from agentbench.bench.store.schema import Arm, Data, RunInfo
+from agentbench.bench.items import Item
+from agentbench.bench.store.describe import describe
+from agentbench.bench.store.schema import Arm, RunInfo
 from agentbench.bench.store.writer import provenance
 from agentbench.bench.suites.catalogue import benchmark_name, find_benchmark, open_dataset
 from agentbench.bench.suites.funbench.task_files import garbled_note
@@ -93,28 +92,6 @@ def make_plan(experiment: Experiment) -> Plan:
         config=config,
     )
     return Plan(experiment, dataset.items, info, models, others, descriptions)
-
-
-def describe(dataset: Dataset) -> Data:
-    """The digest covers every question and label, and a sample of each file: reading them all takes minutes."""
-    digest = hashlib.sha256()
-    files: dict[Path, None] = {}
-    for item in dataset.items:
-        digest.update(repr((item.id, item.question, item.described)).encode(errors="replace"))
-        digest.update(item.reference.model_dump_json(exclude_defaults=True).encode())
-        files.update(dict.fromkeys([item.path, *(item.masks.files if item.masks else ())]))
-    for path in files:
-        with suppress(OSError), path.open("rb") as stream:
-            size = stream.seek(0, 2)
-            stream.seek(max(0, size // 2 - 4096))
-            digest.update(f"{size}".encode() + stream.read(8192))
-    return Data(
-        name=dataset.name,
-        kind=dataset.kind,
-        digest=digest.hexdigest()[:32],
-        cases=len(dataset.items),
-        notes=tuple(dataset.notes),
-    )
 
 
 def _options(graph: GraphChoice, workflow: Workflow, shared: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """Reads a run folder, finished or not."""
 
 import json
+import re
+import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -22,6 +25,9 @@ from agentbench.core.model_client import Ledger
 from agentbench.core.trace import Event
 
 INFO, DATABASE, IMAGES = "run.json", "run.db", "images"
+LOG = f"{DATABASE}-wal"
+# The lossless ones first: they hold exactly what a model was sent.
+IMAGE_ENDINGS = (".png", ".webp", ".jpg")
 QUESTION = TypeAdapter(Question)
 EVENTS = TypeAdapter(list[Event])
 NO_FINDINGS = Findings()
@@ -29,6 +35,10 @@ NO_FINDINGS = Findings()
 
 def image_path(images: Path, name: str) -> Path:
     return images / name[:2] / name
+
+
+def unpacked(trace: bytes) -> list[Event]:
+    return EVENTS.validate_json(zlib.decompress(trace)) if trace else []
 
 
 def read_info(folder: Path) -> RunInfo:
@@ -45,6 +55,14 @@ def read_info(folder: Path) -> RunInfo:
         return RunInfo.model_validate(content)
     except ValidationError as error:
         raise invalid(f"{folder / INFO}: the run is damaged", error) from None
+
+
+def pending_info(db: sqlite3.Connection) -> RunInfo | None:
+    """What run.json was about to become, if a run was killed just as it grew."""
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'pending'").fetchone():
+        return None
+    row = db.execute("SELECT info FROM pending").fetchone()
+    return RunInfo.model_validate_json(row[0]) if row else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,17 +104,39 @@ class StoredRun:
     def __init__(self, folder: Path) -> None:
         self.folder, self.info = folder, read_info(folder)
         self.images = folder.resolve() / IMAGES
+        self._database = folder.resolve() / DATABASE
         self._cases: dict[int, tuple[str, Question, Reference]] = {}
+        if self._needs_a_copy():
+            self._scratch = TemporaryDirectory(prefix="agentbench-")
+            for name in (DATABASE, LOG):
+                shutil.copyfile(folder / name, Path(self._scratch.name) / name)
+            self._database = Path(self._scratch.name) / DATABASE
         self.query("SELECT 1 FROM cases, results LIMIT 1")
+        with self._reading() as db:
+            self.info = pending_info(db) or self.info
+
+    def _needs_a_copy(self) -> bool:
+        """A killed run has its last results in a log, which SQLite reads only where it can write an index of it."""
+        try:
+            self.query("SELECT 1 FROM sqlite_master LIMIT 1")
+        except InputError:
+            return (self.folder / LOG).is_file() and self._database.is_file()
+        return False
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
-        path = self.folder / DATABASE
         try:
-            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+            with closing(sqlite3.connect(f"{self._database.as_uri()}?mode=ro", uri=True)) as db:
                 yield db
         except (sqlite3.Error, ValueError, zlib.error) as error:
-            raise InputError(f"{path}: the run is damaged ({str(error).splitlines()[0]})") from None
+            raise InputError(f"{self.folder / DATABASE}: the run is damaged ({str(error).splitlines()[0]})") from None
+
+    def image(self, digest: str) -> Path | None:
+        """The file of an image that a result or a trace names."""
+        if not re.fullmatch(r"[0-9a-f]{32}", digest):
+            return None
+        paths = (image_path(self.images, digest + ending) for ending in IMAGE_ENDINGS)
+        return next(filter(Path.is_file, paths), None)
 
     def copy_to(self, other: sqlite3.Connection) -> None:
         with self._reading() as db:
@@ -126,7 +166,7 @@ class StoredRun:
         statement += " ORDER BY number" if number is None else f" AND number = {int(number)}"
         with self._reading() as db:
             for at, trace in db.execute(statement, (arm,)):
-                yield at, EVENTS.validate_json(zlib.decompress(trace)) if trace else []
+                yield at, unpacked(trace)
 
     def trace(self, arm: int, number: int) -> list[Event]:
         return [event for _, events in self.traces(arm, number) for event in events]

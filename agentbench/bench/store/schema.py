@@ -9,6 +9,7 @@ from agentbench.bench.items import Reference
 from agentbench.core.answer import Answer
 from agentbench.core.budget import Budget, Usage
 from agentbench.core.case import Question
+from agentbench.core.files import json_digest
 from agentbench.core.frozen import Frozen
 
 # Format 2 only adds fields with defaults, so a run of format 1 is read as it is.
@@ -24,6 +25,7 @@ CREATE TABLE IF NOT EXISTS results (
     result TEXT NOT NULL, trace BLOB NOT NULL, PRIMARY KEY (number, arm));
 CREATE INDEX IF NOT EXISTS outcomes ON results (arm, number, status, correct, chosen);
 CREATE TABLE IF NOT EXISTS ledger (model TEXT PRIMARY KEY, spent TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS pending (info TEXT NOT NULL);
 """
 
 
@@ -47,6 +49,17 @@ class Arm(Frozen):
     edges: tuple[tuple[str, str], ...] = ()
     roles: dict[str, str] = Field(default_factory=dict)
     tools: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Names the arm for good. Its label and its place may change when a run grows."""
+        return json_digest(self.settings)[:16]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All of the arm that bears on a result."""
+        names = {"graph", "model", "roles", "mode", "budget", "options", "control", "tools"}
+        return self.model_dump(mode="json", include=names)
 
     @property
     def is_metered(self) -> bool:

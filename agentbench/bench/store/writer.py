@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -14,8 +14,21 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from agentbench.bench.items import Item
-from agentbench.bench.store.reader import DATABASE, EVENTS, IMAGES, INFO, QUESTION, Row, image_path, read_info
-from agentbench.bench.store.schema import SCHEMA, Result, RunInfo
+from agentbench.bench.store.growth import grow, refuse_other_model
+from agentbench.bench.store.reader import (
+    DATABASE,
+    EVENTS,
+    IMAGES,
+    INFO,
+    QUESTION,
+    Row,
+    StoredRun,
+    image_path,
+    pending_info,
+    read_info,
+    unpacked,
+)
+from agentbench.bench.store.schema import SCHEMA, Grade, Result, RunInfo
 from agentbench.core.errors import InputError
 from agentbench.core.files import write_whole
 from agentbench.core.model_client import Ledger
@@ -75,11 +88,19 @@ class Store:
 
     def identify(self, model: str, identity: dict[str, Any]) -> None:
         """Record which model answers. On resume it must be the one that answered before, wherever it is served."""
-        earlier, now = ({**known, "servers": None} for known in (self.info.models.get(model, identity), identity))
-        _refuse_change(self.folder, earlier, now, f" {model}")
-        self.info = self.info.model_copy(update={"models": {**self.info.models, model: identity}})
-        with _writing(self.folder):
+        refuse_other_model(self.folder, model, self.info.models.get(model, identity), identity)
+        self.update(models={**self.info.models, model: identity})
+
+    def remark(self, notes: Iterable[str]) -> None:
+        """Store what must be said beside the run's scores."""
+        self.update(notes=tuple(dict.fromkeys([*self.info.notes, *notes])))
+
+    def update(self, **fields: Any) -> None:
+        """Write run.json, with any changed fields."""
+        self.info = self.info.model_copy(update=fields)
+        with _writing(self.folder), self._db:
             write_whole(self.folder / INFO, self.info.model_dump_json(indent=1) + "\n")
+            self._db.execute("DELETE FROM pending")
 
     def commit(self, *records: Record) -> None:
         with _writing(self.folder), self._db:
@@ -88,13 +109,13 @@ class Store:
                     if not (path := image_path(self.folder / IMAGES, name)).exists():
                         write_whole(path, content)
                 self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?)", self._row(record))
-                self._charge(self.info.arms[record.arm].model, record.ledger)
+                self.add_to_ledger(self.info.arms[record.arm].model, record.ledger)
 
     def charge(self, model: str, ledger: Ledger) -> None:
         with _writing(self.folder), self._db:
-            self._charge(model, ledger)
+            self.add_to_ledger(model, ledger)
 
-    def _charge(self, model: str, ledger: Ledger) -> None:
+    def add_to_ledger(self, model: str, ledger: Ledger) -> None:
         if ledger != Ledger():
             total = self.spent[model] = self.spent.get(model, Ledger()) + ledger
             self._db.execute("INSERT OR REPLACE INTO ledger VALUES (?, ?)", (model, json.dumps(asdict(total))))
@@ -109,13 +130,41 @@ class Store:
 
 
 @contextmanager
-def open_store(folder: Path, info: RunInfo, items: Sequence[Item]) -> Iterator[Store]:
-    """Start a run folder, or resume the one that is there if it was made with the same settings."""
+def open_store(folder: Path, info: RunInfo, items: Sequence[Item], *, retrying: bool = False) -> Iterator[Store]:
+    """Start a run folder, or resume or grow the one that is there. With `retrying`, code may have changed."""
     if folder.is_file():
         raise InputError(f"{folder}: is a file; --out takes a folder")
     ours = (LOCK, DATABASE, ".")
     if not (folder / INFO).exists() and any(not entry.name.startswith(ours) for entry in folder.glob("*")):
         raise InputError(f"{folder}: holds other files and is no run; give --out a new or empty folder")
+    stored = read_info(folder) if (folder / INFO).exists() else None
+    with _opened(folder) as db:
+        with _writing(folder), db:
+            db.execute("BEGIN IMMEDIATE")
+            # A run with no result yet has nothing to lose, so a mistyped setting can be put right.
+            if db.execute("SELECT 1 FROM results LIMIT 1").fetchone():
+                if stored is None:
+                    raise InputError(f"{folder}: the run is damaged, since it has results and no {INFO}")
+                stored = pending_info(db) or read_info(folder)
+                info = grow(folder, db, stored, info, items, retrying=retrying)
+                has_new_cases = info.data.cases != stored.data.cases
+            else:
+                has_new_cases = True
+            if has_new_cases:
+                db.execute("DELETE FROM cases")
+                db.executemany("INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?)", _case_rows(items))
+            # The file cannot change in the same step as the rows, so readers take this until it has.
+            db.execute("DELETE FROM pending")
+            db.execute("INSERT INTO pending VALUES (?)", (info.model_dump_json(),))
+        with _writing(folder):
+            store = Store(folder, info, items, db)
+        store.update()
+        yield store
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
+    """The database, with the lock that keeps other writers out."""
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -124,24 +173,11 @@ def open_store(folder: Path, info: RunInfo, items: Sequence[Item]) -> Iterator[S
             raise InputError(f"{folder}: another process is writing to this run") from None
         except OSError as error:
             raise InputError(f"{folder}: cannot be written ({error.strerror})") from None
-        stored = read_info(folder) if (folder / INFO).exists() else None
         with _writing(folder):
             db = sqlite3.connect(folder / DATABASE, check_same_thread=False)
             stack.callback(_close, db)
             db.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; {SCHEMA}")
-            # A run with no result yet has nothing to lose, so a mistyped setting can be put right.
-            if db.execute("SELECT 1 FROM results LIMIT 1").fetchone():
-                if stored is None:
-                    raise InputError(f"{folder}: the run is damaged, since it has results and no {INFO}")
-                _refuse_change(folder, _settings(stored), _settings(info))
-                info = stored
-            else:
-                with db:
-                    db.execute("DELETE FROM cases")
-                    db.executemany("INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?)", _case_rows(items))
-                write_whole(folder / INFO, info.model_dump_json(indent=1) + "\n")
-            store = Store(folder, info, items, db)
-        yield store
+        yield db
 
 
 def _case_rows(items: Sequence[Item]) -> Iterator[tuple[object, ...]]:
@@ -174,26 +210,36 @@ def _writing(folder: Path) -> Iterator[None]:
         raise InputError(f"{folder / DATABASE}: the run is damaged ({error})") from None
 
 
-def _settings(info: RunInfo) -> dict[str, Any]:
-    """All that bears on a result, with what a user typed first, since that makes the clearest complaint."""
-    arms = [arm.model_dump(mode="json", exclude={"edges", "table", "label", "parent"}) for arm in info.arms]
-    return {
-        **{name: info.config.get(name) for name in ("limit", "tasks", "split", "cases", "prices")},
-        **info.model_dump(mode="json", include={"image_size", "seed"}),
-        "data": info.data.model_dump(include={"name", "cases", "digest"}),
-        "number of arms": len(arms),
-        **{f"arm {number}": arm for number, arm in enumerate(arms, 1)},
-        "weights": {name: trained.digest for name, trained in info.weights.items()},
-        "code": info.code,
-    }
+def regrade(
+    folder: Path,
+    grades: Mapping[tuple[int, int], Grade | None],
+    note: str | None = None,
+    *,
+    events: Mapping[tuple[int, int], list[Event]] | None = None,
+    spent: Mapping[str, Ledger] | None = None,
+    models: Mapping[str, dict[str, Any]] | None = None,
+) -> None:
+    """Store grades, keyed by case number and arm, in a run that is not being written.
+
+    `events` replace those of the same step in each trace. `spent` goes to the ledger, and is charged to no arm.
+    """
+    info = StoredRun(folder).info
+    with _opened(folder) as db, _writing(folder):
+        store = Store(folder, info, (), db)
+        with db:
+            for place, grade in grades.items():
+                _store_grade(db, place, grade, (events or {}).get(place, []))
+            for model, ledger in (spent or {}).items():
+                store.add_to_ledger(model, ledger)
+        store.update(models={**info.models, **(models or {})})
+        store.remark([note] if note else [])
 
 
-def _refuse_change(folder: Path, stored: Any, wanted: Any, place: str = "") -> None:
-    if isinstance(stored, dict) and isinstance(wanted, dict):
-        for key in {**stored, **wanted}:
-            _refuse_change(folder, stored.get(key), wanted.get(key), f"{place} {key}")
-    elif stored != wanted:
-        raise InputError(
-            f"{folder} was run with{place} = {json.dumps(stored)}, not {json.dumps(wanted)}; "
-            "resume with the same settings, or give another --out"
-        )
+def _store_grade(db: sqlite3.Connection, place: tuple[int, int], grade: Grade | None, events: list[Event]) -> None:
+    where = "WHERE number = ? AND arm = ?"
+    text, trace = db.execute(f"SELECT result, trace FROM results {where}", place).fetchone()
+    result = Result.model_validate_json(text).model_copy(update={"grade": grade})
+    steps = {event.step for event in events}
+    kept = [event for event in unpacked(trace) if event.step not in steps]
+    values = (result.model_dump_json(exclude_defaults=True), grade and grade.correct, packed(kept + events))
+    db.execute(f"UPDATE results SET result = ?, correct = ?, trace = ? {where}", (*values, *place))
