@@ -1,15 +1,17 @@
-"""A graph as the runner knows it: how to build it, and the options that it takes."""
+"""A graph as the runner knows it: how to build it, and the options and roles that it takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
+from pydantic import ValidationError
 
-from agentbench.core.errors import InputError
+from agentbench.core.errors import InputError, invalid, unknown
 from agentbench.core.frozen import Frozen
 from agentbench.core.registry import GRAPHS, load, load_own
+from agentbench.graphs.factories import options_of
 
 Builder = StateGraph[Any, Any, Any, Any]
 Runnable = Pregel[Any, Any, Any, Any]
@@ -19,7 +21,9 @@ Runnable = Pregel[Any, Any, Any, Any]
 class Workflow:
     """`most_calls` bounds its model calls, given its options, for `--dry-run`.
 
-    `calls_tools` asks for the model's abilities to be probed. `digest` is the hash of a user's file.
+    `roles` are the roles that it asks. Each is the arm's own model unless the run names another.
+    `calls_tools` and `asks_for_json` say which of a model's abilities are worth probing.
+    `digest` is the hash of a user's code, whose roles cannot be known before it runs.
     """
 
     description: str
@@ -28,27 +32,67 @@ class Workflow:
     most_calls: Callable[[Any], int | None] = lambda options: None
     calls_tools: bool = False
     digest: str | None = None
+    roles: tuple[str, ...] = ()
+    asks_for_json: Callable[[Any], bool] = lambda options: False
 
-    def compiled(self, options: dict[str, Any]) -> Runnable:
-        graph = self.build(self.options.model_validate(options))
+    def checked(self, options: Mapping[str, Any], name: str = "the graph") -> Frozen:
+        """The options with their defaults. Raises InputError."""
+        known = self.options.model_fields
+        stray = sorted(options.keys() - known.keys())
+        if stray and self.options.model_config.get("extra") != "allow":
+            raise unknown(f"option of {name}", stray[0], known)
+        try:
+            return self.options.model_validate(options)
+        except ValidationError as error:
+            raise invalid(name, error) from None
+
+    def changed(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options that differ from their defaults, for an arm's label."""
+        return self.checked(options).model_dump(mode="json", exclude_defaults=True)
+
+    def compiled(self, options: Mapping[str, Any]) -> Runnable:
+        graph = self.build(self.checked(options))
         return graph.compile() if isinstance(graph, StateGraph) else graph
 
 
+def build_graph(name: str, **options: Any) -> Builder:
+    """Make a built-in graph, to change, compile, draw or run as any other StateGraph."""
+    if name not in GRAPHS:
+        raise unknown("graph", name, GRAPHS)
+    workflow = find_workflow(name)
+    graph = workflow.build(workflow.checked(options, name))
+    assert isinstance(graph, StateGraph)
+    return graph
+
+
 def find_workflow(name: str) -> Workflow:
+    """A built-in graph, or a user's graph or factory."""
     if name in GRAPHS:
         built_in: Workflow = load(GRAPHS[name])
         return built_in
-    graph, digest = load_own("graph", name, GRAPHS)
-    try:
-        if callable(graph) and not isinstance(graph, Pregel):
-            graph = graph()
-        if isinstance(graph, StateGraph):
-            graph = graph.compile()
-    except Exception as error:  # the user's own code
-        raise InputError(f"{name}: building it raised {type(error).__name__}: {error}") from None
-    if not isinstance(graph, Pregel):
-        raise InputError(f"{name} is a {type(graph).__name__}, not a LangGraph graph or a function that makes one")
-    return Workflow("Your own graph.", lambda options: graph, calls_tools=True, digest=digest)
+    own, digest = load_own("graph", name, GRAPHS)
+    return _own_workflow(own, name, digest)
+
+
+def _own_workflow(own: Any, name: str, digest: str) -> Workflow:
+    is_factory = callable(own) and not isinstance(own, Pregel)
+
+    def build(options: Frozen) -> Runnable:
+        try:
+            graph = own(**dict(options)) if is_factory else own
+            graph = graph.compile() if isinstance(graph, StateGraph) else graph
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        except Exception as error:  # the user's own code
+            raise InputError(f"{name}: building it raised {type(error).__name__}: {error}") from None
+        if not isinstance(graph, Pregel):
+            raise InputError(f"{name} is a {type(graph).__name__}, not a LangGraph graph or a function that makes one")
+        return graph
+
+    if not is_factory:
+        build(Frozen())
+    options = options_of(own) if is_factory else Frozen
+    return Workflow("Your own graph.", build, options, calls_tools=True, digest=digest, asks_for_json=lambda _: True)
 
 
 def edges_of(graph: Runnable) -> list[tuple[str, str]]:
