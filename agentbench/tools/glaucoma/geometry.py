@@ -6,12 +6,14 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from skimage import measure
+from numpy.typing import ArrayLike
+from pydantic import Field
 
 from agentbench.core.case import Eye
+from agentbench.core.errors import InputError
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Array
-from agentbench.tools.imaging.window import Window
+from agentbench.tools.imaging.window import Window, turned
 
 Point = tuple[float, float]
 Polygon = tuple[Point, ...]
@@ -22,13 +24,35 @@ PROFILE_STEP_DEGREES = 5
 WEDGE_HALF_DEGREES = 10
 # Clockwise from the picture's right, as y runs down.
 PROFILE_DEGREES = np.arange(0, 360, PROFILE_STEP_DEGREES)
+# Pixels. Small enough that a polygon's Dice and extent equal its mask's to three decimals.
+MASK_TOLERANCE = 0.4
 
 
 class Outline(Frozen):
-    """Closed polygons in the picture's pixels. `cup` is empty where there is none."""
+    """Closed polygons in the picture's pixels. `cup` is empty where there is none.
 
-    disc: Polygon
+    `turns` is the anticlockwise quarter turns that set the picture upright. Ratios and rims follow the eye's own axes.
+    """
+
+    disc: Polygon = Field(min_length=3)
     cup: Polygon = ()
+    turns: int = Field(default=0, exclude_if=lambda turns: turns == 0)
+
+    @classmethod
+    def from_masks(cls, disc: ArrayLike, cup: ArrayLike | None = None) -> "Outline":
+        """Trace two masks of the picture's size: arrays or PIL images, of booleans, 0 and 255, or probabilities."""
+        disc_region = _region("disc", disc)
+        cup_region = np.zeros_like(disc_region) if cup is None else _region("cup", cup)
+        if disc_region.shape != cup_region.shape:
+            raise InputError(f"the disc mask has the shape {disc_region.shape}, and the cup mask {cup_region.shape}")
+        disc_edge, cup_edge = _edge(disc_region), _edge(cup_region)
+        if not disc_edge:
+            raise InputError("the disc mask marks nothing")
+        if disc_region[[0, 0, -1, -1], [0, -1, 0, -1]].all():
+            raise InputError("the disc mask marks all four corners; the disc must be true, and the background false")
+        if cup_edge and not _lies_in(np.array(cup_edge), np.array(disc_edge)):
+            raise InputError("the cup does not lie inside the disc; give the disc mask first")
+        return cls(disc=disc_edge, cup=cup_edge)
 
     @property
     def center(self) -> Point:
@@ -51,13 +75,15 @@ class Outline(Frozen):
     def _ratio(self, axis: int) -> float:
         if not self.cup:
             return 0.0
-        return min(1.0, float(np.ptp(np.array(self.cup)[:, axis]) / np.ptp(np.array(self.disc)[:, axis])))
+        cup, disc = (np.ptp(turned(np.array(shape), self.turns)[:, axis]) for shape in (self.cup, self.disc))
+        return min(1.0, float(cup / disc))
 
     @cached_property
     def rim_profile(self) -> tuple[float, ...]:
-        """Rim width over disc diameter along rays from the disc's centre, at PROFILE_DEGREES."""
+        """Rim width over disc diameter along rays from the disc's centre, at PROFILE_DEGREES of the upright eye."""
         center = np.array(self.center)
         rim = reach(self.disc, center) - reach(self.cup, center)
+        rim = np.roll(rim, -self.turns * 90 // PROFILE_STEP_DEGREES)
         return tuple((rim.clip(0) / self.diameter).tolist())
 
     def rim_at(self, degrees: int) -> float:
@@ -65,7 +91,8 @@ class Outline(Frozen):
         return float(np.array(self.rim_profile)[apart <= WEDGE_HALF_DEGREES].mean())
 
     def rim_span(self, degrees: int) -> Polygon:
-        """The ends of the rim along one ray."""
+        """The ends of the rim along one ray of the upright eye."""
+        degrees = (degrees + 90 * self.turns) % 360
         center, angle = np.array(self.center), np.radians(degrees)
         ends = [reach(shape, center)[degrees // PROFILE_STEP_DEGREES] for shape in (self.cup, self.disc)]
         return polygon(center + np.outer(ends, (np.cos(angle), np.sin(angle))))
@@ -75,7 +102,28 @@ class Outline(Frozen):
 
     def mirrored(self, width: float) -> "Outline":
         disc, cup = (tuple((round(width - x, 2), y) for x, y in shape) for shape in (self.disc, self.cup))
-        return Outline(disc=disc, cup=cup)
+        return Outline(disc=disc, cup=cup, turns=-self.turns % 4)
+
+
+def _region(name: str, mask: ArrayLike) -> Array:
+    values = np.squeeze(np.asarray(mask))
+    if values.ndim != 2:
+        raise InputError(f"the {name} mask needs one value a pixel, but has the shape {values.shape}")
+    return np.asarray(values > max(1, values.max()) / 2)
+
+
+def _edge(region: Array) -> Polygon:
+    points = trace_region(region)
+    if points is None:
+        return ()
+    fewer = cv2.approxPolyDP(points.astype(np.float32), MASK_TOLERANCE, closed=True)[:, 0]
+    return polygon(fewer if len(fewer) >= 3 else points)
+
+
+def _lies_in(cup: Array, disc: Array) -> bool:
+    """By its middle and its area, since a drawn cup may cross the disc's margin where no rim is left."""
+    has_middle_inside = cv2.pointPolygonTest(disc.astype(np.float32), centroid(cup).tolist(), measureDist=False) > 0
+    return has_middle_inside and area(cup) <= area(disc)
 
 
 def meridians(eye: Eye | None) -> dict[Quadrant, int]:
@@ -122,6 +170,8 @@ def circle(x: float, y: float, diameter: float) -> Array:
 
 def trace_region(values: Array, level: float = 0.5) -> Array | None:
     """The subpixel edge of the largest region above a level."""
+    from skimage import measure
+
     x, y, width, height = cv2.boundingRect((values > level).astype(np.uint8))
     if not width:
         return None

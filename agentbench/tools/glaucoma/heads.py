@@ -1,8 +1,10 @@
 """The glaucoma paper's evidence: small heads on a frozen encoder's reading of the disc."""
 
-from typing import Literal, get_args
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import expit
 
 from agentbench.core.case import Eye
@@ -10,13 +12,14 @@ from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Array, Picture
 from agentbench.core.tool import Scene, Tool
-from agentbench.tools.glaucoma.calibration import calibration
+from agentbench.tools.glaucoma.calibration import FILE, calibration
 from agentbench.tools.glaucoma.geometry import ISNT, Quadrant, meridians, rim_order
-from agentbench.tools.glaucoma.outline import DISC_VIEW_DIAMETERS
+from agentbench.tools.glaucoma.isnt import isnt_violations
+from agentbench.tools.glaucoma.outline import DISC_VIEW_DIAMETERS, RANDOM_CDR
 from agentbench.tools.glaucoma.rim import Presence, RimStatus
 from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
-from agentbench.tools.imaging.networks import network
-from agentbench.tools.imaging.quality import Quality, assess_quality
+from agentbench.tools.imaging.networks import check_network, network
+from agentbench.tools.imaging.quality import PHOTOGRAPHS, Quality, assess_quality
 from agentbench.tools.imaging.window import look
 
 Sign = Literal[
@@ -50,7 +53,7 @@ class Indicators(Frozen):
 
 def head_view(picture: Picture, landmarks: Landmarks, size: int) -> Array:
     """The disc as in a right eye, so that nasal is always on one side."""
-    view = look(picture, landmarks.around_disc(DISC_VIEW_DIAMETERS), size)
+    view = look(landmarks.cleaned(picture), landmarks.around_disc(DISC_VIEW_DIAMETERS), size)
     return view if (landmarks.eye or landmarks.likely_eye) == "right" else np.ascontiguousarray(view[:, ::-1])
 
 
@@ -80,12 +83,48 @@ def _read(scene: Scene, landmarks: Landmarks, quality: Quality) -> Indicators:
     return found.model_copy(update={"cutoff": calibration(scene.weights).cdr_cutoff})
 
 
+def _findings(found: Indicators) -> dict[str, Any]:
+    return {
+        "glaucoma_probability": found.probability,
+        "vertical_cdr": found.vertical_cdr,
+        "horizontal_cdr": found.horizontal_cdr,
+        "cdr_cutoff": found.cutoff,
+        "isnt_order": found.order,
+        "isnt_violations": isnt_violations(found.order) if found.order else None,
+        "rim_status": found.status or None,
+        "signs": found.signs or None,
+    }
+
+
+def _corrupt(found: Indicators, rng: Generator, scene: Scene) -> Indicators:
+    """Every indicator that the heads give is drawn afresh."""
+    ratio = round(rng.uniform(*RANDOM_CDR), 4)
+    drawn = {
+        "probability": round(rng.random(), 4),
+        "vertical_cdr": ratio,
+        "horizontal_cdr": ratio,
+        "order": rim_order({name: rng.random() for name in ISNT}),
+        "status": {name: STATUSES[rng.integers(len(STATUSES))] for name in found.status},
+        "signs": {name: PRESENCES[rng.integers(len(PRESENCES))] for name in found.signs},
+    }
+    return found.model_copy(update={name: value for name, value in drawn.items() if getattr(found, name) is not None})
+
+
+def _check_weights(folder: Path) -> None:
+    check_network("evidence", folder, ("encoder", "size"))
+    calibration(folder)
+
+
 read_indicators: Tool[Indicators] = Tool(
     "read_indicators",
     "Predict the cup-to-disc ratios, rim order, signs and glaucoma probability with learned heads.",
     _read,
     needs=(locate_landmarks, assess_quality),
     tell=lambda found: found.model_dump_json(exclude_none=True),
-    weights=("evidence.onnx", "calibration.json"),
+    weights=("evidence.onnx", FILE),
+    findings=_findings,
+    domain=PHOTOGRAPHS,
+    corrupt=_corrupt,
+    check_weights=_check_weights,
     offered=False,
 )

@@ -1,18 +1,22 @@
 """Outlines the disc and the cup with a U-Net, and gives the cup-to-disc ratios."""
 
+from pathlib import Path
+from typing import Any
+
 import cv2
 import numpy as np
+from numpy.random import Generator
 
 from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Array, Picture
 from agentbench.core.tool import Scene, Tool
-from agentbench.tools.glaucoma.calibration import calibration
-from agentbench.tools.glaucoma.geometry import Outline, Polygon, polygon, trace_region
+from agentbench.tools.glaucoma.calibration import FILE, calibration
+from agentbench.tools.glaucoma.geometry import PROFILE_DEGREES, Outline, Polygon, circle, polygon, trace_region
 from agentbench.tools.imaging import overlays
 from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
-from agentbench.tools.imaging.networks import Network, network
-from agentbench.tools.imaging.quality import Quality, assess_quality
+from agentbench.tools.imaging.networks import Network, check_network, network
+from agentbench.tools.imaging.quality import PHOTOGRAPHS, Quality, assess_quality
 from agentbench.tools.imaging.window import Window, look, luminance, standardised
 
 VIEW_DIAMETERS = 1.6
@@ -21,22 +25,39 @@ SETTLED, MAX_LOOKS = 0.015, 4
 # The disc with the atrophy and nerve fibres around it.
 DISC_VIEW_DIAMETERS = 2.2
 SMALLEST_DISC_SHARE = 0.1
+# The span of cup-to-disc ratios, from a small healthy cup to the end stage.
+RANDOM_CDR = (0.2, 0.9)
+
+Interval = tuple[float, float]
 
 
 class DiscAndCup(Frozen):
+    """An interval holds the experts' ratio about nine times in ten. It is None if the calibration gives none."""
+
     vertical_cdr: float
     horizontal_cdr: float
     cutoff: float
     outline: Outline
+    vertical_cdr_interval: Interval | None = None
+    horizontal_cdr_interval: Interval | None = None
 
     @classmethod
     def of(cls, outline: Outline, scene: Scene) -> "DiscAndCup":
+        cutoffs = calibration(scene.weights)
         return cls(
             vertical_cdr=round(outline.vertical_cdr, 4),
             horizontal_cdr=round(outline.horizontal_cdr, 4),
-            cutoff=calibration(scene.weights).cdr_cutoff,
+            cutoff=cutoffs.cdr_cutoff,
             outline=outline,
+            vertical_cdr_interval=_around(outline.vertical_cdr, cutoffs.cdr_margins.get("vertical_cdr")),
+            horizontal_cdr_interval=_around(outline.horizontal_cdr, cutoffs.cdr_margins.get("horizontal_cdr")),
         )
+
+
+def _around(ratio: float, margin: float | None) -> Interval | None:
+    if margin is None:
+        return None
+    return round(max(0, ratio - margin), 3), round(min(1, ratio + margin), 3)
 
 
 def find_outline(net: Network, picture: Picture, landmarks: Landmarks) -> Outline:
@@ -78,15 +99,45 @@ def _outline(scene: Scene, landmarks: Landmarks, quality: Quality) -> DiscAndCup
     return DiscAndCup.of(find_outline(network("outline", scene.weights), scene.picture, landmarks), scene)
 
 
+def _tell(found: DiscAndCup) -> str:
+    interval = found.vertical_cdr_interval
+    spread = f" (90% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    return (
+        f"Vertical cup-to-disc ratio {found.vertical_cdr:.2f}{spread}, horizontal {found.horizontal_cdr:.2f}; "
+        f"healthy eyes stay under {found.cutoff:.2f} vertically."
+    )
+
+
+def _findings(found: DiscAndCup) -> dict[str, Any]:
+    values = {name: value for name, value in found if name != "cutoff"}
+    return {**values, "cdr_cutoff": found.cutoff}
+
+
+def _corrupt(found: DiscAndCup, rng: Generator, scene: Scene) -> DiscAndCup:
+    """A round disc with a cup of any size, whose four rims are drawn alike, so that every order is as likely."""
+    center, diameter = np.array(found.outline.center), found.outline.diameter
+    rims = (1 - rng.uniform(*RANDOM_CDR)) * rng.uniform(0.8, 1.2, 4)
+    cup_radii = (1 - np.interp(PROFILE_DEGREES, (0, 90, 180, 270), rims, period=360)) * diameter / 2
+    disc = polygon(center + circle(0, 0, diameter))
+    cup = polygon(center + circle(0, 0, 2) * cup_radii[:, None])
+    return DiscAndCup.of(Outline(disc=disc, cup=cup, turns=found.outline.turns), scene)
+
+
+def _check_weights(folder: Path) -> None:
+    check_network("outline", folder)
+    calibration(folder)
+
+
 outline_disc_and_cup: Tool[DiscAndCup] = Tool(
     "outline_disc_and_cup",
     "Outline the optic disc and cup, and measure the vertical and horizontal cup-to-disc ratio.",
     _outline,
     needs=(locate_landmarks, assess_quality),
     draw=lambda picture, found: draw_outline(picture, found.outline),
-    tell=lambda found: (
-        f"Vertical cup-to-disc ratio {found.vertical_cdr:.2f}, horizontal {found.horizontal_cdr:.2f}; "
-        f"healthy eyes stay under {found.cutoff:.2f} vertically."
-    ),
-    weights=("outline.onnx", "calibration.json"),
+    tell=_tell,
+    weights=("outline.onnx", FILE),
+    findings=_findings,
+    domain=PHOTOGRAPHS,
+    corrupt=_corrupt,
+    check_weights=_check_weights,
 )

@@ -1,29 +1,117 @@
-"""The calibrated glaucoma probability."""
+"""The calibrated glaucoma probability, from the measurements and the disc network."""
 
+from typing import Annotated, Any
+
+from numpy.random import Generator
+from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
 from agentbench.core.tool import Scene, Tool
-from agentbench.tools.glaucoma.calibration import BASES, calibration
+from agentbench.tools.glaucoma.calibration import BASES, FILE, Basis, Feature, calibration, features
+from agentbench.tools.glaucoma.disc_network import read_disc
+from agentbench.tools.glaucoma.geometry import Outline, Quadrant, meridians
 from agentbench.tools.glaucoma.outline import DiscAndCup, outline_disc_and_cup
+from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
+from agentbench.tools.imaging.quality import PHOTOGRAPHS
+
+Ratio = Annotated[float, Field(ge=0, le=1)]
+MEASUREMENTS = ("vertical_cdr", "horizontal_cdr", "outline", "rim_widths")
+# A stated ratio this close to an outline's own is that one, rounded.
+SAME_RATIO = 0.006
+
+
+class RiskArguments(Frozen):
+    """What earlier steps measured. Given none of it, the built-in outline is measured."""
+
+    vertical_cdr: SkipJsonSchema[Ratio | None] = None
+    horizontal_cdr: SkipJsonSchema[Ratio | None] = None
+    outline: SkipJsonSchema[Outline | None] = None
+    rim_widths: SkipJsonSchema[dict[Quadrant, Ratio] | None] = None
+    # Whether the disc network joins in.
+    network: SkipJsonSchema[bool] = True
+    # Follows from the rest: whether any measurement is given.
+    measured: SkipJsonSchema[bool | None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _marked(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {**given, "measured": any(given.get(name) is not None for name in MEASUREMENTS) or None}
 
 
 class Risk(Frozen):
-    """From all measurements, and from the cup or the rim alone."""
+    """Probabilities of glaucoma at equal priors. `probability` joins the measurements' and the network's.
+
+    `from_cdr` and `from_rim` rest on that measurement alone. What was not given, or did not run, is None.
+    """
 
     probability: float
-    from_cdr: float
-    from_rim: float
+    from_cdr: float | None
+    from_rim: float | None
+    from_measurements: float
+    from_network: float | None = None
 
 
-def _estimate(scene: Scene, found: DiscAndCup) -> Risk:
-    chance = {basis: round(calibration(scene.weights).probability(found.outline, basis), 6) for basis in BASES}
-    return Risk(probability=chance["all"], from_cdr=chance["cdr"], from_rim=chance["rim"])
+def stated_features(
+    vertical_cdr: float | None,
+    horizontal_cdr: float | None,
+    outline: Outline | None,
+    rim_widths: dict[Quadrant, float] | None,
+) -> dict[Feature, float]:
+    """The features that these measurements give. A stated CDR overrules an outline that disagrees with it."""
+    values = features(outline) if outline else {}
+    if rim_widths and meridians(None).keys() <= rim_widths.keys():
+        values["thinner_vertical_rim"] = min(rim_widths["inferior"], rim_widths["superior"])
+    if vertical_cdr is None or (outline and abs(vertical_cdr - outline.vertical_cdr) < SAME_RATIO):
+        return values
+    # The cup is taken for an ellipse, or without a horizontal ratio for a circle.
+    cup_area_ratio = vertical_cdr * (vertical_cdr if horizontal_cdr is None else horizontal_cdr)
+    return values | {"vertical_cdr": vertical_cdr, "cup_area_ratio": cup_area_ratio}
+
+
+def _estimate(
+    scene: Scene, landmarks: Landmarks, found: DiscAndCup, network: bool = True, measured: bool = False, **given: Any
+) -> Risk:
+    values = stated_features(**given) if measured else features(found.outline)
+    cutoffs = calibration(scene.weights)
+    usable = [basis for basis, names in BASES.items() if set(names) <= values.keys()]
+    if not usable:
+        raise Declined("neither a vertical CDR nor the inferior and superior rim were measured")
+    chances: dict[Basis, float] = {basis: round(cutoffs.probability(values, basis), 6) for basis in usable}
+    fullest = chances[usable[0]]
+    risk = Risk(
+        probability=fullest, from_cdr=chances.get("cdr"), from_rim=chances.get("rim"), from_measurements=fullest
+    )
+    if network and cutoffs.fusion and landmarks.disc_center:
+        return _joined(risk, read_disc(scene, landmarks), scene)
+    return risk
+
+
+def _joined(risk: Risk, seen: float, scene: Scene) -> Risk:
+    fusion = calibration(scene.weights).fusion
+    if fusion is None:
+        return risk
+    joint = fusion.probability(risk.from_measurements, seen)
+    return risk.model_copy(update={"probability": round(joint, 6), "from_network": round(seen, 6)})
+
+
+def _corrupt(risk: Risk, rng: Generator, scene: Scene) -> Risk:
+    """The measurements come from a corrupted outline already, but the network saw the eye."""
+    return risk if risk.from_network is None else _joined(risk, rng.random(), scene)
 
 
 estimate_glaucoma = Tool(
     "estimate_glaucoma",
-    "Estimate the probability of glaucoma from the cup and the rim, for equal prior odds.",
+    "Estimate the probability of glaucoma from the cup, the rim and the disc's appearance, for equal prior odds.",
     _estimate,
-    needs=(outline_disc_and_cup,),
+    needs=(locate_landmarks, outline_disc_and_cup),
     tell=lambda risk: f"Probability of glaucoma: {risk.probability:.2f}.",
-    weights=("calibration.json",),
+    weights=(FILE,),
+    arguments=RiskArguments,
+    instead={outline_disc_and_cup.name: "measured"},
+    findings=lambda risk: {"glaucoma_probability": risk.probability},
+    domain=PHOTOGRAPHS,
+    corrupt=_corrupt,
+    check_weights=calibration,
 )

@@ -1,26 +1,36 @@
 """The neuroretinal rim: widths by quadrant, the ISNT rule, thinning and notching."""
 
-from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from agentbench.core.case import Eye
+from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Picture
 from agentbench.core.tool import Scene, Tool
-from agentbench.tools.glaucoma.calibration import Thinning, calibration
-from agentbench.tools.glaucoma.geometry import ISNT, PROFILE_DEGREES, Outline, Quadrant, meridians, rim_order
+from agentbench.tools.glaucoma.calibration import FILE, Calibration, Thinning, calibration
+from agentbench.tools.glaucoma.geometry import PROFILE_DEGREES, Outline, Quadrant, meridians, rim_order
+from agentbench.tools.glaucoma.isnt import Rule, isnt_violations, rule_in_words, rules_kept
 from agentbench.tools.glaucoma.outline import DiscAndCup, draw_outline, outline_disc_and_cup
 from agentbench.tools.imaging import overlays
 from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
+from agentbench.tools.imaging.quality import PHOTOGRAPHS
 
 RimStatus = Literal["normal", "mild", "severe"]
 Presence = Literal["absent", "present", "uncertain"]
 
 # Glaucoma notches the rim at the poles; the temporal rim is thin in health too.
 NOTCH_DEGREES_FROM_POLE = 30
+
+
+class RimArguments(Frozen):
+    """What earlier steps found. Without them, the built-in tools' outline and side are used."""
+
+    outline: SkipJsonSchema[Outline | None] = None
+    eye: SkipJsonSchema[Eye | None] = None
 
 
 class Rim(Frozen):
@@ -30,52 +40,79 @@ class Rim(Frozen):
     widths: dict[Quadrant, float]
     order: str | None
     violations: tuple[str, ...]
+    # Pairs that are the wrong way round, but by no more than `tolerance`, the error of measuring a width.
+    ties: tuple[str, ...]
+    tolerance: float
+    rules_kept: dict[Rule, bool]
+    # The share of healthy eyes that break each rule.
+    broken_in_health: dict[Rule, float]
     status: dict[Quadrant, RimStatus]
+    thinning: dict[Quadrant, Thinning]
     notching: Presence
     notch_depth: float
+    notch_cutoff: float
     notch_quadrant: Quadrant
     profile: tuple[float, ...]
     outline: Outline = Field(exclude=True)
-
-
-def inversions(widths: dict[Quadrant, float]) -> dict[str, float]:
-    """By how much each rim is thinner than the next in the healthy order."""
-    return {f"{a} < {b}": widths[b] - widths[a] for a, b in pairwise(ISNT) if a in widths and b in widths}
 
 
 def deepest_notch(outline: Outline) -> tuple[float, Quadrant]:
     """The largest share by which the rim near a pole is thinner than this eye's median rim."""
     profile = np.array(outline.rim_profile)
     usual = max(float(np.median(profile)), 1e-3)
-    return max(
-        (1 - float(profile[np.abs(PROFILE_DEGREES - pole) <= NOTCH_DEGREES_FROM_POLE].min()) / usual, quadrant)
-        for quadrant, pole in meridians(None).items()
-    )
+    depths = []
+    for quadrant, pole in meridians(None).items():
+        thinnest = profile[np.abs(PROFILE_DEGREES - pole) <= NOTCH_DEGREES_FROM_POLE].min()
+        depths.append((1 - float(thinnest) / usual, quadrant))
+    return max(depths)
 
 
 def _status(width: float, levels: Thinning) -> RimStatus:
-    return "severe" if width < levels.severe else "mild" if width < levels.mild else "normal"
+    if width < levels.severe:
+        return "severe"
+    return "mild" if width < levels.mild else "normal"
 
 
-def _measure(scene: Scene, landmarks: Landmarks, found: DiscAndCup) -> Rim:
-    cutoffs, outline = calibration(scene.weights), found.outline
-    widths = outline.rim_widths(landmarks.eye)
+def _notching(depth: float, cutoffs: Calibration) -> Presence:
+    if depth > cutoffs.notch_present:
+        return "present"
+    return "uncertain" if depth > cutoffs.notch_uncertain else "absent"
+
+
+def rim_of(outline: Outline, eye: Eye | None, cutoffs: Calibration) -> Rim:
+    """Measure an outline's rim, and set it against healthy eyes."""
+    widths = outline.rim_widths(eye)
+    violations = isnt_violations(widths, cutoffs.rim_error)
     depth, quadrant = deepest_notch(outline)
-    notching: Presence = (
-        "present" if depth > cutoffs.notch_present else "uncertain" if depth > cutoffs.notch_uncertain else "absent"
-    )
     return Rim(
-        eye=landmarks.eye,
+        eye=eye,
         widths={name: round(width, 4) for name, width in widths.items()},
         order=rim_order(widths),
-        violations=tuple(pair for pair, excess in inversions(widths).items() if excess > cutoffs.tie_tolerance),
+        violations=violations,
+        ties=tuple(pair for pair in isnt_violations(widths) if pair not in violations),
+        tolerance=cutoffs.rim_error,
+        rules_kept=rules_kept(widths, cutoffs.rim_error),
+        broken_in_health=cutoffs.broken_in_health,
         status={name: _status(width, cutoffs.thinning[name]) for name, width in widths.items()},
-        notching=notching,
+        thinning={name: cutoffs.thinning[name] for name in widths},
+        notching=_notching(depth, cutoffs),
         notch_depth=round(depth, 3),
+        notch_cutoff=cutoffs.notch_present,
         notch_quadrant=quadrant,
         profile=tuple(round(width, 3) for width in outline.rim_profile),
         outline=outline,
     )
+
+
+def _measure(
+    scene: Scene, landmarks: Landmarks, found: DiscAndCup, outline: Outline | None = None, eye: Eye | None = None
+) -> Rim:
+    if not landmarks.up_is_known:
+        raise Declined("the photograph lies on its side, and does not show which way is up")
+    drawn = outline or found.outline
+    # A user's masks are in the picture's pixels too, and know nothing of its turn.
+    upright = Outline(disc=drawn.disc, cup=drawn.cup, turns=landmarks.turns)
+    return rim_of(upright, eye or landmarks.eye, calibration(scene.weights))
 
 
 def _draw(picture: Picture, rim: Rim) -> Picture:
@@ -85,10 +122,22 @@ def _draw(picture: Picture, rim: Rim) -> Picture:
 
 def _tell(rim: Rim) -> str:
     widths = ", ".join(f"{name} {width:.2f} ({rim.status[name]})" for name, width in rim.widths.items())
-    rule = f"broken ({', '.join(rim.violations)})" if rim.violations else "kept"
+    rule = rule_in_words(rim.rules_kept, rim.violations, rim.tolerance, rim.broken_in_health)
     return f"Rim widths in disc diameters, with thinning: {widths}. ISNT rule {rule}. Notching {rim.notching}."
 
 
+def _findings(rim: Rim) -> dict[str, Any]:
+    return {
+        "rim_widths": rim.widths,
+        "rim_profile": rim.profile,
+        "isnt_order": rim.order,
+        "isnt_violations": rim.violations,
+        "rim_status": rim.status,
+        "signs": {"notching": rim.notching},
+    }
+
+
+# It declares no `corrupt`: it reads nothing but the outline and the side, and those are corrupted.
 measure_rim = Tool(
     "measure_rim",
     "Measure the rim's width in each quadrant, check the ISNT rule and look for notching.",
@@ -96,5 +145,10 @@ measure_rim = Tool(
     needs=(locate_landmarks, outline_disc_and_cup),
     draw=_draw,
     tell=_tell,
-    weights=("calibration.json",),
+    weights=(FILE,),
+    arguments=RimArguments,
+    instead={outline_disc_and_cup.name: "outline"},
+    findings=_findings,
+    domain=PHOTOGRAPHS,
+    check_weights=calibration,
 )

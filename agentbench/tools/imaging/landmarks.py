@@ -1,21 +1,22 @@
 """Finds the disc, the fovea and the eye side, in whole photographs and in disc crops."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 from scipy.special import expit
 
-from agentbench.core.case import Eye
+from agentbench.core.case import Eye, other_eye
 from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Array, Picture
 from agentbench.core.tool import Scene, Tool
-from agentbench.tools.glaucoma.geometry import Point, circle, polygon
+from agentbench.tools.glaucoma.geometry import Point, Polygon, circle, polygon
 from agentbench.tools.imaging import overlays
-from agentbench.tools.imaging.networks import Network, network
-from agentbench.tools.imaging.window import Window, field_of_view, has_aperture, look, standardised
+from agentbench.tools.imaging.networks import Network, check_network, network
+from agentbench.tools.imaging.window import Window, blacked_out, field_of_view, has_aperture, look, standardised
 
 # The fovea lies about 2.5 disc diameters from the disc, so a field under 3.3 across cannot show it.
 CROP_DISC_SHARE = 0.3
@@ -40,11 +41,26 @@ class Landmarks(Frozen):
     eye: Eye | None
     likely_eye: Eye
     right_eye_probability: float
+    # Why `eye` is None.
+    why_no_eye: str | None = None
+    # Anticlockwise quarter turns that set the picture upright. If up is not known, it may end upside down.
+    turns: int = 0
+    up_is_known: bool = True
+    # The photograph's edge within a screenshot.
+    region: Polygon | None = None
+    # Whether the picture holds more than one photograph, as of both eyes or a stereo pair.
+    several: bool = False
+    # What was corrected, in words.
+    corrections: tuple[str, ...] = ()
+
+    def cleaned(self, picture: Picture) -> Picture:
+        """The picture with any margins black, as a camera's mask is. Coordinates stay as they are."""
+        return blacked_out(picture, self.region) if self.region else picture
 
     def around_disc(self, diameters: float) -> Window:
         if self.disc_center is None or self.disc_diameter is None:
             raise Declined("no optic disc was found")
-        return Window(*self.disc_center, self.disc_diameter * diameters)
+        return Window(*self.disc_center, self.disc_diameter * diameters, self.turns)
 
 
 @dataclass(frozen=True)
@@ -137,6 +153,35 @@ def _tell(found: Landmarks) -> str:
     return f"This is a {found.eye} eye: the optic disc is on the {disc} and the fovea on the {fovea}."
 
 
+def _findings(found: Landmarks) -> dict[str, Any]:
+    if found.fundus_probability < 0.5:
+        return {}
+    return {
+        "eye": found.eye,
+        "disc_center": found.disc_center,
+        "disc_diameter": found.disc_diameter,
+        "fovea": found.fovea,
+        "corrections": found.corrections or None,
+    }
+
+
+def _corrupt(found: Landmarks, rng: Generator, scene: Scene) -> Landmarks:
+    """Half of the time the other side, with the fovea across the disc. The disc stays, so that it can be outlined."""
+    if rng.random() < 0.5:
+        return found
+    fovea = None
+    if found.fovea and found.disc_center:
+        x, y = 2 * np.array(found.disc_center) - found.fovea
+        fovea = round(float(x), 1), round(float(y), 1)
+    swapped = {
+        "eye": other_eye(found.eye),
+        "likely_eye": other_eye(found.likely_eye),
+        "right_eye_probability": round(1 - found.right_eye_probability, 4),
+        "fovea": fovea,
+    }
+    return found.model_copy(update=swapped)
+
+
 locate_landmarks = Tool(
     "locate_landmarks",
     "Find the optic disc and the fovea, and tell the left eye from the right.",
@@ -144,4 +189,7 @@ locate_landmarks = Tool(
     draw=_draw,
     tell=_tell,
     weights=("landmarks.onnx",),
+    findings=_findings,
+    corrupt=_corrupt,
+    check_weights=lambda folder: check_network("landmarks", folder),
 )

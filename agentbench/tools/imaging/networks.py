@@ -1,6 +1,8 @@
 """Finds and runs the ONNX networks. A file in the user's weights folder replaces the shipped one."""
 
 import json
+import os
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,10 +11,22 @@ from agentbench.core.image import Array
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 METADATA_KEY = "agentbench"
+# Providers that run on a GPU. Each comes with a build of onnxruntime that the user chose, such as onnxruntime-gpu.
+GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
 
 
 def weights_file(name: str, folder: Path | None) -> Path:
     return folder / name if folder and (folder / name).exists() else SHIPPED / name
+
+
+def providers(available: Sequence[str]) -> list[str]:
+    """Where a network runs: on a GPU if there is one, and else on the processor."""
+    return [*(name for name in GPU_PROVIDERS if name in available), "CPUExecutionProvider"]
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, which under a scheduler are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Network:
@@ -22,13 +36,13 @@ class Network:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        # One for a view and one for its mirror image. Cases already run side by side, so more would gain nothing.
-        options.intra_op_num_threads = 2
+        options.intra_op_num_threads = usable_cores()
         # An idle thread would otherwise spin against the language model.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 4
+        places = providers(onnxruntime.get_available_providers())
         try:
-            self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(source, options, providers=places)
         except Exception as error:  # onnxruntime's errors share no base class
             place = source if isinstance(source, Path) else "network"
             raise InputError(f"{place}: not a usable ONNX network ({str(error).splitlines()[0]})") from None
@@ -48,6 +62,22 @@ class Network:
 def network(name: str, folder: Path | None) -> Network:
     path = weights_file(f"{name}.onnx", folder)
     return _opened(path, path.stat().st_mtime_ns)
+
+
+def check_network(name: str, folder: Path, metadata: Sequence[str] = ()) -> None:
+    """Refuse a user's NAME.onnx that lacks this metadata or, if none is named, is not shaped like the shipped one."""
+    path = folder / f"{name}.onnx"
+    if not path.exists():
+        return
+    own = network(name, folder)
+    missing = [key for key in metadata if key not in own.about]
+    if missing:
+        raise InputError(f"{path}: its metadata lacks {missing[0]}; make it with agentbench train {name}")
+    if not metadata:
+        shipped = network(name, None)
+        channels, outputs = shipped.input_shape[0], len(shipped.outputs)
+        if (own.input_shape[0], len(own.outputs)) != (channels, outputs):
+            raise InputError(f"{path}: needs {channels} input channels and {outputs} outputs")
 
 
 @lru_cache(maxsize=16)

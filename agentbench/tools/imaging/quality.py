@@ -1,7 +1,11 @@
 """Whether a picture is a fundus photograph whose disc can be graded."""
 
+from typing import Any, get_args
+
 import cv2
 import numpy as np
+from numpy.random import Generator
+from pydantic import Field
 
 from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
@@ -24,12 +28,14 @@ MIN_MARGIN_CLARITY = 0.5
 # Share of the disc that is lit, and its width in pixels. With less, a rim is missing or under three pixels wide.
 MIN_DISC_IN_VIEW, MIN_DISC_PX = 0.8, 16
 
+PHOTOGRAPHS = ("colour fundus", "grey fundus")
 NOT_A_PHOTOGRAPH: dict[Modality, str] = {
     "blank": "the image is blank",
     "OCT": "the image is an OCT scan, not a fundus photograph",
     "ultra-wide field": "the image is ultra-wide field, which the tools were not trained on",
     "other": "the image is not recognisable as a fundus photograph",
 }
+SEVERAL = "the image holds more than one photograph, such as both eyes or a stereo pair; give each as its own image"
 
 
 class DiscQuality(Frozen):
@@ -47,6 +53,15 @@ class Quality(Frozen):
     modality: Modality
     problems: tuple[str, ...]
     disc: DiscQuality | None = None
+    # Set by the `corrupt` control alone, so that a made-up modality does not stop the tools that follow.
+    read_as: Modality | None = Field(default=None, exclude=True)
+
+    def require(self, *domain: str) -> None:
+        """Decline unless the image is of one of these modalities."""
+        modality = self.read_as or self.modality
+        if modality not in domain:
+            wrong = f"the image is {modality}, and the tool reads {' or '.join(domain)}"
+            raise Declined(NOT_A_PHOTOGRAPH.get(modality, wrong))
 
     @property
     def gradable(self) -> bool:
@@ -81,8 +96,9 @@ def measure_disc_quality(picture: Picture, landmarks: Landmarks) -> DiscQuality:
 
 def require_whole_photograph(landmarks: Landmarks, quality: Quality) -> None:
     """The domain of the tools that read the whole retina. They need no gradable disc."""
-    if quality.modality != "colour fundus":
-        raise Declined(NOT_A_PHOTOGRAPH.get(quality.modality, "the photograph has no colour"))
+    if landmarks.several:
+        raise Declined(SEVERAL)
+    quality.require("colour fundus")
     if landmarks.framing != "whole":
         raise Declined("the image is a crop around the disc")
 
@@ -106,10 +122,23 @@ def _assess(scene: Scene, landmarks: Landmarks) -> Quality:
     return Quality(modality=modality, problems=tuple(fault for fault, found in faults.items() if found), disc=disc)
 
 
+def _findings(found: Quality) -> dict[str, Any]:
+    return {"gradable": found.gradable, "quality_reason": found.reason or None, "modality": found.modality}
+
+
+def _corrupt(found: Quality, rng: Generator, scene: Scene) -> Quality:
+    """Any modality, and always gradable, so that the steps that follow still run."""
+    modalities = [name for name in get_args(Modality) if name not in ("blank", "other")]
+    drawn = modalities[rng.integers(len(modalities))]
+    return Quality(modality=drawn, problems=(), read_as=found.modality)
+
+
 assess_quality = Tool(
     "assess_quality",
     "Tell the imaging modality, and whether focus, contrast and exposure allow the disc to be graded.",
     _assess,
     needs=(locate_landmarks,),
     tell=lambda found: f"Modality: {found.modality}. Disc: {found.reason or 'gradable'}.",
+    findings=_findings,
+    corrupt=_corrupt,
 )

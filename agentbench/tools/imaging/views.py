@@ -1,12 +1,16 @@
 """Closer and clearer views for the model. They measure nothing."""
 
 import cv2
+import numpy as np
+from pydantic import Field
 
 from agentbench.core.errors import Declined
+from agentbench.core.frozen import Frozen
 from agentbench.core.image import Picture
 from agentbench.core.tool import Scene, Tool, View
 from agentbench.tools.glaucoma.outline import DISC_VIEW_DIAMETERS
 from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
+from agentbench.tools.imaging.quality import PHOTOGRAPHS, SEVERAL
 from agentbench.tools.imaging.window import Window, look
 
 VIEW_PX = 672
@@ -14,31 +18,48 @@ VIEW_PX = 672
 MACULA_DIAMETERS = 4
 
 
-def _disc_view(picture: Picture, landmarks: Landmarks) -> Picture:
-    """Cut from the original's own pixels."""
-    window = landmarks.around_disc(DISC_VIEW_DIAMETERS)
-    (x0, x1), (y0, y1) = (
-        (max(0, round(middle - window.side / 2)), max(1, round(middle + window.side / 2)))
-        for middle in (window.x, window.y)
-    )
-    return Picture(picture.pixels[y0:y1, x0:x1].copy())
+class ZoomArguments(Frozen):
+    x: float = Field(ge=0, le=1, description="The middle of the view, from 0 at the left edge to 1 at the right.")
+    y: float = Field(ge=0, le=1, description="The middle of the view, from 0 at the top edge to 1 at the bottom.")
+    size: float = Field(default=0.25, gt=0, le=1, description="The view's side, as a share of the image's longer side.")
+
+
+def _cut(picture: Picture, window: Window) -> Picture:
+    """The part of a window that lies in the picture, in the original's own pixels."""
+
+    def span(middle: float, length: int) -> slice:
+        start = min(max(0, round(middle - window.side / 2)), length - 1)
+        return slice(start, max(start + 1, round(middle + window.side / 2)))
+
+    part = picture.pixels[span(window.y, picture.height), span(window.x, picture.width)]
+    return Picture(np.rot90(part, window.turns).copy())
+
+
+def _zoom(scene: Scene, x: float, y: float, size: float) -> View:
+    picture = scene.picture
+    window = Window(x * picture.width, y * picture.height, size * max(picture.width, picture.height))
+    caption = f"A close view around x = {x:.2f}, y = {y:.2f}, {size:.0%} of the image across."
+    return View(caption=caption, picture=_cut(picture, window).resized(VIEW_PX, stretch=False))
 
 
 def _on_fundus(landmarks: Landmarks) -> None:
     if landmarks.fundus_probability < 0.5:
         raise Declined("the image is not a fundus photograph")
+    if landmarks.several:
+        raise Declined(SEVERAL)
 
 
 def _disc(scene: Scene, landmarks: Landmarks) -> View:
     _on_fundus(landmarks)
-    return View(caption="A close view of the optic disc.", picture=_disc_view(scene.picture, landmarks))
+    view = _cut(scene.picture, landmarks.around_disc(DISC_VIEW_DIAMETERS))
+    return View(caption="A close view of the optic disc.", picture=view)
 
 
 def _macula(scene: Scene, landmarks: Landmarks) -> View:
     _on_fundus(landmarks)
     if landmarks.fovea is None:
         raise Declined("no fovea was found")
-    window = Window(*landmarks.fovea, landmarks.around_disc(MACULA_DIAMETERS).side)
+    window = Window(*landmarks.fovea, landmarks.around_disc(MACULA_DIAMETERS).side, landmarks.turns)
     return View(caption="A close view of the macula.", picture=Picture(look(scene.picture, window, VIEW_PX)))
 
 
@@ -53,7 +74,12 @@ def _caption(view: View) -> str:
     return view.caption
 
 
-zoom_disc = Tool("zoom_disc", "Look closely at the optic disc.", _disc, (locate_landmarks,), tell=_caption)
-zoom_macula = Tool("zoom_macula", "Look closely at the macula.", _macula, (locate_landmarks,), tell=_caption)
+zoom_disc = Tool(
+    "zoom_disc", "Look closely at the optic disc.", _disc, (locate_landmarks,), tell=_caption, domain=PHOTOGRAPHS
+)
+zoom_macula = Tool(
+    "zoom_macula", "Look closely at the macula.", _macula, (locate_landmarks,), tell=_caption, domain=PHOTOGRAPHS
+)
 raise_contrast = Tool("raise_contrast", "Look at the image with more contrast.", _contrast, tell=_caption)
-VIEWS = (zoom_disc, zoom_macula, raise_contrast)
+zoom = Tool("zoom", "Look closely at any part of the image.", _zoom, tell=_caption, arguments=ZoomArguments)
+VIEWS = (zoom_disc, zoom_macula, raise_contrast, zoom)

@@ -14,9 +14,12 @@ DARKEST_RETINA = 14
 
 @dataclass(frozen=True)
 class Window:
+    """A square by its centre and side. Its view is turned anticlockwise by `turns` quarter turns."""
+
     x: float
     y: float
     side: float
+    turns: int = 0
 
     def sample(self, pixels: Array, size: int) -> Array:
         """The window at size x size, antialiased, and black where it leaves the picture."""
@@ -35,17 +38,25 @@ class Window:
         to_part = np.array(
             [[step * sx, 0, (left - x0 + step / 2) * sx - 0.5], [0, step * sy, (top - y0 + step / 2) * sy - 0.5]]
         )
-        return cv2.warpAffine(part, to_part, (size, size), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+        view = cv2.warpAffine(part, to_part, (size, size), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+        return np.ascontiguousarray(np.rot90(view, self.turns))
 
     def to_picture(self, points: Array, size: int) -> Array:
-        return np.asarray((points / size - 0.5) * self.side + (self.x, self.y))
+        return np.asarray(turned(points / size - 0.5, -self.turns) * self.side + (self.x, self.y))
 
     def to_view(self, points: Array, size: int) -> Array:
-        return np.asarray(((points - (self.x, self.y)) / self.side + 0.5) * size)
+        return np.asarray((turned(points - (self.x, self.y), self.turns) / self.side + 0.5) * size)
 
     def scaled(self, factor: float) -> "Window":
         """The same window in a resized copy of the picture."""
-        return Window(self.x * factor, self.y * factor, self.side * factor)
+        return Window(self.x * factor, self.y * factor, self.side * factor, self.turns)
+
+
+def turned(points: Array, turns: int) -> Array:
+    """Points after anticlockwise quarter turns about the origin, with y running down."""
+    for _ in range(turns % 4):
+        points = np.stack([points[..., 1], -points[..., 0]], axis=-1)
+    return points
 
 
 def luminance(pixels: Array) -> Array:
@@ -82,6 +93,17 @@ def has_aperture(picture: Picture) -> bool:
         return False
     corners = np.ix_(*(np.percentile(line, (4, 96)).astype(int) for line in (rows, columns)))
     return not lit[corners].any()
+
+
+def blacked_out(picture: Picture, region: tuple[tuple[float, float], ...]) -> Picture:
+    """A copy that is black outside a convex polygon."""
+
+    def make() -> Picture:
+        inside = np.zeros(picture.pixels.shape[:2], np.uint8)
+        cv2.fillConvexPoly(inside, np.array(region).astype(np.int32), 1)
+        return Picture(cv2.copyTo(picture.pixels, inside))
+
+    return picture.derive(("blacked out", region), make)
 
 
 def look(picture: Picture, window: Window, size: int) -> Array:

@@ -17,7 +17,7 @@ from agentbench.core.tool import Scene
 from agentbench.tools.glaucoma.calibration import BASES, FILE, Calibration, Feature, Logistic, Thinning, features
 from agentbench.tools.glaucoma.geometry import ISNT, Outline, dice
 from agentbench.tools.glaucoma.outline import find_outline
-from agentbench.tools.glaucoma.rim import deepest_notch, inversions
+from agentbench.tools.glaucoma.rim import deepest_notch
 from agentbench.tools.imaging.landmarks import locate_landmarks
 from agentbench.tools.imaging.networks import Network
 from agentbench.tools.imaging.quality import assess_quality
@@ -121,7 +121,7 @@ def fit_calibration(measured: Sequence[Measured]) -> Calibration:
     rims = {name: [widths[name] for _, widths in healthy] for name in ISNT}
     return Calibration(
         cdr_cutoff=level([outline.vertical_cdr for outline, _ in healthy], UNUSUAL),
-        tie_tolerance=max(0, level([max(inversions(widths).values()) for _, widths in healthy], UNUSUAL)),
+        tie_tolerance=0.02,
         thinning={
             name: Thinning(mild=level(widths, 100 - UNUSUAL), severe=level(widths, 100 - EXTREME))
             for name, widths in rims.items()
@@ -144,7 +144,9 @@ def _diagnosis_results(measured: Sequence[Measured]) -> list[dict[str, object]]:
     for source, eyes in _by_source(measured).items():
         truth = np.array([bool(eye.example.reference.glaucoma) for eye in eyes])
         if truth.any() and not truth.all():
-            chance = np.array([fits[eye.fold].probability(eye.outline) if eye.outline else np.nan for eye in eyes])
+            chance = np.array(
+                [fits[eye.fold].probability(features(eye.outline)) if eye.outline else np.nan for eye in eyes]
+            )
             scores = ranked_scores(truth, chance)
             sensitivity, specificity = (scores[truth] >= 0.5).mean(), (scores[~truth] < 0.5).mean()
             rows.append(

@@ -12,7 +12,7 @@ from agentbench.core.case import Eye
 from agentbench.core.errors import Declined, InputError
 from agentbench.core.image import Array, load_picture
 from agentbench.core.tool import Scene
-from agentbench.tools.glaucoma.calibration import calibration
+from agentbench.tools.glaucoma.calibration import calibration, features
 from agentbench.tools.glaucoma.fusion import fuse_probabilities, fuse_ratios
 from agentbench.tools.glaucoma.geometry import ISNT, Outline, kendall_distance, rim_order
 from agentbench.tools.glaucoma.heads import HEADS, PRESENCES, SIGNS, STATUSES, Indicators, decode, head_view
@@ -159,7 +159,7 @@ def _label_table(job: Job, eyes: Sequence[Read]) -> dict[str, Array]:
 def _diagnosis_rows(
     job: Job, split: str, eyes: Sequence[Read], heads: Sequence[Indicators], direct: Array
 ) -> list[dict[str, object]]:
-    outlines = [calibration(job.out).probability(eye.outline) if eye.outline else None for eye in eyes]
+    outlines = [calibration(job.out).probability(features(eye.outline)) if eye.outline else None for eye in eyes]
     learnt = [found.probability for found in heads]
     both = list(map(fuse_probabilities, outlines, learnt))
     rows: list[dict[str, object]] = []

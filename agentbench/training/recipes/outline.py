@@ -1,6 +1,7 @@
 """Trains the disc and cup network. Cross-validation gives its held-out results and its calibration."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,11 +18,13 @@ from agentbench.tools.imaging.window import Window, luminance, standardised
 from agentbench.training import augment
 from agentbench.training.card import Job, Say, markdown_table, save_card, save_network
 from agentbench.training.examples import Example, assign_folds, load_examples, sampling_weights
-from agentbench.training.fit import fit, segmentation_loss, to_onnx
+from agentbench.training.fit import fit, segmentation_loss
 from agentbench.training.held_out import compact, save_held_out
 from agentbench.training.recipes.calibration import measure, outline_results, require_both_classes, save_calibration
+from agentbench.training.warm_start import load_convolutions
 
 SIZE, STEPS, BATCH = 128, 2100, 12
+RATE, FURTHER_RATE = 1.5e-3, 2e-4
 
 ABOUT = """Outlines the optic disc and cup. A segmentation-models-pytorch U-Net on the first three stages of an
 ImageNet ResNet-18 (timm, Apache 2.0). It reads the brightness of a 128 px view, 1.6 disc diameters wide.
@@ -33,11 +36,11 @@ LIMITS = """- It draws the cup as its training experts did, and experts differ: 
 
 
 class OutlineNetwork(torch.nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, pretrained: bool) -> None:
         super().__init__()
         self.unet = smp.Unet(
             "tu-resnet18",
-            encoder_weights=True,
+            encoder_weights=pretrained or None,
             encoder_depth=4,
             decoder_channels=(96, 48, 24, 8),
             in_channels=1,
@@ -85,10 +88,15 @@ def train_outline(job: Job, say: Say) -> str:
     return f"{card}\n{calibration}"
 
 
-def _train(examples: Sequence[Example], steps: int, seed: int, say: Say) -> bytes:
+def _train(examples: Sequence[Example], start: Path | None, steps: int, seed: int, say: Say) -> OutlineNetwork:
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    model = OutlineNetwork()
+    model = OutlineNetwork(pretrained=start is None)
+    if start:
+        load_convolutions(model, start)
+        # Edges and textures are learnt already, and these layers are the costliest to train.
+        for name in ("conv1", "layer1"):
+            model.unet.encoder.model[name].requires_grad_(False)
     chances = sampling_weights([(example.reference.source, example.reference.glaucoma) for example in examples])
     marked = [(example, example.outline) for example in examples if example.outline]
     fit(
@@ -97,10 +105,10 @@ def _train(examples: Sequence[Example], steps: int, seed: int, say: Say) -> byte
         lambda logits, masks: segmentation_loss(logits, masks).mean(),
         steps=steps,
         batch_size=BATCH,
-        rate=1.5e-3,
+        rate=FURTHER_RATE if start else RATE,
         say=say,
     )
-    return to_onnx(model, (1, SIZE, SIZE), ["logits"])
+    return model
 
 
 def _draw(rng: Generator, example: Example, outline: Outline) -> tuple[Array, Array]:
