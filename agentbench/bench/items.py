@@ -11,8 +11,10 @@ from agentbench.core.case import GLAUCOMA, Eye, Letters, Question
 from agentbench.core.frozen import Frozen
 from agentbench.tools.glaucoma.geometry import Outline
 
-# Shared by the many items that have none, since an empty dict each adds up.
-NOTHING: Mapping[str, Any] = {}
+# Shared by the many items that have none, since an empty dict each adds up. Never add to it.
+NOTHING: dict[str, Any] = {}
+UNRECORDED: set[str] = set()
+GLAUCOMA_WORDINGS = ("Judging by the optic nerve head, is this eye glaucomatous?", "Would you diagnose glaucoma here?")
 
 
 class Reference(Frozen):
@@ -36,15 +38,29 @@ class Reference(Frozen):
     outline: Outline | None = None
     isnt_order: str | None = None
     side_is_ours: bool = False
-    rim_status: dict[str, str] = Field(default_factory=dict)
-    signs: dict[str, str] = Field(default_factory=dict)
-    columns: dict[str, str] = Field(default_factory=dict)
+    rim_status: dict[str, str] = Field(default_factory=lambda: NOTHING)
+    signs: dict[str, str] = Field(default_factory=lambda: NOTHING)
+    columns: dict[str, str] = Field(default_factory=lambda: NOTHING)
+
+    def model_post_init(self, context: Any) -> None:
+        """Drop pydantic's record of which fields were given. Nothing reads it, and it is half of a reference's size."""
+        object.__setattr__(self, "__pydantic_fields_set__", UNRECORDED)
 
     @field_validator("image", "source", mode="before")
     @classmethod
-    def _storable(cls, name: str) -> str:
+    def _storable(cls, name: object) -> object:
         """A file name need not be valid Unicode."""
-        return name.encode(errors="backslashreplace").decode()
+        return name if not isinstance(name, str) or name.isascii() else name.encode(errors="backslashreplace").decode()
+
+    @property
+    def drawn_cdr(self) -> float | None:
+        """The vertical CDR of the experts' outline."""
+        return self.outline.vertical_cdr if self.outline and self.outline.cup else None
+
+    @property
+    def stated_cdr(self) -> float | None:
+        """The vertical CDR that the experts wrote down. Where they wrote none, `vertical_cdr` is the drawn one."""
+        return None if self.vertical_cdr == self.drawn_cdr else self.vertical_cdr
 
     @property
     def cluster(self) -> str:
@@ -54,7 +70,10 @@ class Reference(Frozen):
 
 @dataclass(frozen=True, slots=True)
 class Masks:
-    """Expert mask files: one with three levels, one for each structure, or each expert's disc and cup contour."""
+    """Expert mask files: one with three levels, one for each structure, or each expert's disc and cup contour.
+
+    `lesions` has every other mask by name. None there says that the eye has none of that kind.
+    """
 
     combined: Path | None = None
     disc: Path | None = None
@@ -78,6 +97,8 @@ class Item:
     """`described` is the whole prompt of E-mode II, where there is one.
 
     `images` has the further images by name, and `clinical` the clinical data that the user named.
+    For the controls, `wordings` are other ways to ask the question, and `flips` says that in a mirror the other of
+    its two options is right, though neither names a side.
     """
 
     id: str
@@ -88,10 +109,17 @@ class Item:
     described: str | None = None
     images: Mapping[str, Path] = field(default_factory=lambda: NOTHING)
     clinical: Mapping[str, str] = field(default_factory=lambda: NOTHING)
+    wordings: tuple[str, ...] = ()
+    flips: bool = False
+
+    @property
+    def files(self) -> list[Path]:
+        """Its image, its masks and its further images."""
+        return [self.path, *(self.masks.files if self.masks else ()), *self.images.values()]
 
     def absolute(self) -> "Item":
         masks = self.masks and self.masks.moved(Path.absolute)
-        images = {name: path.absolute() for name, path in self.images.items()}
+        images = {name: path.absolute() for name, path in self.images.items()} or NOTHING
         return replace(self, path=self.path.absolute(), masks=masks, images=images)
 
 
@@ -108,7 +136,8 @@ class Dataset:
 
 
 def glaucoma_item(path: Path, reference: Reference, masks: Masks | None = None) -> Item:
+    """A photograph that is asked whether the eye has glaucoma."""
     if reference.glaucoma is not None:
         truth = GLAUCOMA.letters_of(["Yes" if reference.glaucoma else "No"])
         reference = reference.model_copy(update={"truth": truth})
-    return Item(reference.image, path, GLAUCOMA, reference, masks)
+    return Item(reference.image, path, GLAUCOMA, reference, masks, wordings=GLAUCOMA_WORDINGS)

@@ -1,18 +1,35 @@
 """Reading the files that users type, and writing files whole or not at all."""
 
-import codecs
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from agentbench.core.errors import InputError
+from agentbench.core.errors import InputError, Outage
 
 MAX_TEXT_BYTES = 128 * 2**20
+# What Excel, Notepad and PowerShell save text in, on Western and Chinese Windows. GB18030 includes GBK.
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
+# How OpenCV, Pillow, NumPy, onnxruntime and torch word it.
+OUT_OF_MEMORY = re.compile(r"out of memory|insufficient memory|(failed to|unable to|can.?t|cannot) allocate|bad.alloc")
+
+
+class Unavailable(Outage):
+    """A file's bytes could not be read, or memory ran out. It says nothing of the file, so its case is tried again."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message.encode(errors="backslashreplace").decode(), retry=True)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error means that memory ran out. Native libraries raise their own kinds for it."""
+    return isinstance(error, MemoryError) or bool(OUT_OF_MEMORY.search(str(error).lower()))
 
 
 def require(path: Path) -> Path:
@@ -39,25 +56,32 @@ def walk(folder: Path) -> Iterator[Path]:
             yield from walk(entry)
 
 
-def read_text(path: Path) -> str:
-    """Text in UTF-8, UTF-16 or Windows-1252, with Unix line ends."""
+@contextmanager
+def open_text(path: Path, encoding: str | None = None, max_bytes: int = MAX_TEXT_BYTES) -> Iterator[TextIO]:
+    """A text file with Unix line ends, in the encoding that is given or else the likeliest of ENCODINGS."""
+    import chardet
+
     try:
-        if require(path).stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES >> 20} MB for a text file")
-        raw = path.read_bytes()
+        if (size := require(path).stat().st_size) > max_bytes:
+            raise InputError(f"{path}: larger than the limit of {max_bytes >> 20} MB for a text file")
+        if encoding is None:
+            with path.open("rb") as raw:
+                found = chardet.detect(
+                    raw.read(min(size, MAX_TEXT_BYTES)), max_bytes=MAX_TEXT_BYTES, include_encodings=ENCODINGS
+                )
+            encoding = "utf-8" if found["encoding"] in (None, "ascii") else found["encoding"]
+        with path.open(encoding=encoding) as stream:
+            yield stream
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    encodings = ["utf-8-sig", "cp1252"]
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in raw[:2]:
-        encodings = ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    for encoding in encodings:
-        try:
-            return raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
+    except UnicodeError:
+        raise InputError(f"{path}: not text in {encoding}; save it as UTF-8, or give a table's --encoding") from None
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A file's text, without the marks that some editors put at its start and end."""
+    with open_text(path, encoding) as stream:
+        return stream.read().removeprefix("\ufeff").rstrip("\x1a")
 
 
 def parse_json(text: str, place: str) -> Any:
@@ -66,7 +90,9 @@ def parse_json(text: str, place: str) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         for key, value in pairs:
-            if merged.setdefault(key, value) != value:
+            first = merged.setdefault(key, value)
+            # NaN does not equal itself.
+            if first is not value and first != value:
                 raise InputError(f"{place}: the key {key!r} appears twice with different values")
         return merged
 

@@ -1,139 +1,155 @@
-"""The one image loader, and the pixels that it gives to tools and models alike."""
+"""The one image loader. Only bytes that were read and do not decode are a BadImage; any other fault is Unavailable."""
 
 import io
+import os
 import warnings
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import BinaryIO, Literal
 
 import cv2
 import numpy as np
-import xxhash
-from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from agentbench.core.dicom import dicom_pixels, is_dicom
-from agentbench.core.errors import BadImage
+from agentbench.core.dicom import dicom_eye, dicom_pixels, dicom_size, is_dicom
+from agentbench.core.errors import BadImage, InputError
+from agentbench.core.files import Unavailable, is_out_of_memory, require
+from agentbench.core.picture import BAND_ROWS, THUMBNAIL_PX, Array, Picture
 
-Array = NDArray[Any]
-T = TypeVar("T")
+__all__ = ["THUMBNAIL_PX", "Array", "Picture"]
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".dicom")
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
-MAX_PIXELS, MAX_FILE_BYTES = 80_000_000, 512 * 2**20
-EXIF_ORIENTATION, JPEG_END = 0x0112, b"\xff\xd9"
-THUMBNAIL_PX = 640
+MAX_PIXELS = 80_000_000
+MAX_FILE_BYTES = 512 * 2**20
+EXIF_ORIENTATION = 0x0112
+JPEG_END = b"\xff\xd9"
+# The whites of a ratio, and of 8, 10, 12, 14 and 16 bits.
+WHITES = (1, 255, 1023, 4095, 16383, 65535)
 
 
-class Picture:
-    """Upright RGB pixels, read-only, with no name, path or metadata."""
-
-    def __init__(self, pixels: Array) -> None:
-        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3:
-            raise ValueError("a picture needs a height x width x 3 array of uint8")
-        self.pixels = np.ascontiguousarray(pixels).view()
-        self.pixels.flags.writeable = False
-        self.height: int = pixels.shape[0]
-        self.width: int = pixels.shape[1]
-        self._derived: dict[Hashable, Any] = {}
-
-    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Compute something from these pixels once, and keep it as long as they live."""
-        if key not in self._derived:
-            self._derived[key] = make()
-        return cast(T, self._derived[key])
-
-    def forget(self) -> None:
-        """Drop what was derived. Some of it points back here, and would wait for the cycle collector."""
-        self._derived.clear()
-
-    @property
-    def digest(self) -> str:
-        def make() -> str:
-            digest = xxhash.xxh3_128(f"{self.width}x{self.height}".encode())
-            digest.update(self.pixels.data)
-            return digest.hexdigest()
-
-        return self.derive("digest", make)
-
-    def resized(self, size: int, *, stretch: bool) -> "Picture":
-        """What a model sees: a square if stretched, else the longer side at `size`.
-
-        Pillow's bicubic filter is the one that FunBench's own code uses.
-        """
-        shape = (size, size) if stretch else self._fitted(size)
-        if shape == (self.width, self.height):
-            return self
-        return self.derive(
-            ("resized", shape),
-            lambda: Picture(np.asarray(Image.fromarray(self.pixels).resize(shape, Image.Resampling.BICUBIC))),
-        )
-
-    def shrunk(self, size: int = THUMBNAIL_PX) -> "Picture":
-        """A quick copy no larger than `size`, for coarse measurements and previews."""
-        if max(self.width, self.height) <= size:
-            return self
-        source = self
-        # OpenCV halves many times faster than it shrinks by any other factor.
-        while max(source.width, source.height) >= 3 * size and source.width % 2 == source.height % 2 == 0:
-            source = source._averaged((source.width // 2, source.height // 2))
-        return source._averaged(self._fitted(size))
-
-    def _averaged(self, shape: tuple[int, int]) -> "Picture":
-        return self.derive(
-            ("averaged", shape), lambda: Picture(cv2.resize(self.pixels, shape, interpolation=cv2.INTER_AREA))
-        )
-
-    def mirrored(self) -> "Picture":
-        return Picture(cv2.flip(self.pixels, 1))
-
-    def __reduce__(self) -> tuple[type["Picture"], tuple[Array]]:
-        return Picture, (self.pixels,)
-
-    def png(self) -> bytes:
-        return self.derive("png", lambda: self._encoded("PNG", compress_level=1))
-
-    def jpeg(self, quality: int = 88) -> bytes:
-        return self._encoded("JPEG", quality=quality)
-
-    def _fitted(self, size: int) -> tuple[int, int]:
-        scale = size / max(self.width, self.height)
-        return max(1, round(self.width * scale)), max(1, round(self.height * scale))
-
-    def _encoded(self, kind: str, **options: int) -> bytes:
-        buffer = io.BytesIO()
-        Image.fromarray(self.pixels).save(buffer, kind, **options)
-        return buffer.getvalue()
+def load_picture(source: Path | bytes) -> Picture:
+    """The upright RGB pixels of a file, or of its content."""
+    name = source if isinstance(source, Path) else "image"
+    content = read_bytes(source) if isinstance(source, Path) else source
+    with decoding(name):
+        if is_dicom(io.BytesIO(content)):
+            return _of_array(dicom_pixels(content, name, MAX_PIXELS))
+        image = _header(io.BytesIO(content))
+        if _suits_opencv(image, content):
+            pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+            if pixels is not None:
+                return _of_array(pixels)
+        return _of_image(_upright(image))
 
 
-def _content(path: Path) -> bytes:
-    try:
-        if not path.is_file() and path.exists():
-            raise BadImage(f"{path}: not a file")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise BadImage(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MB for an image")
-        return path.read_bytes()
-    except OSError as error:
-        raise BadImage(f"{path}: cannot be read ({error.strerror})") from None
+def as_picture(source: "Picture | Image.Image | Array | os.PathLike[str] | str | bytes") -> Picture:
+    """A picture from a path, a file's content, a PIL image, or a grey, RGB or RGBA array."""
+    if isinstance(source, Picture):
+        return source
+    if isinstance(source, bytes):
+        return load_picture(source)
+    if isinstance(source, str | os.PathLike):
+        return load_picture(require(Path(source).expanduser()))
+    if isinstance(source, Image.Image):
+        with decoding("image"):
+            return _of_image(ImageOps.exif_transpose(source))
+    # A copy, since the caller may go on to change their array.
+    values = np.array(source)
+    if values.dtype.kind not in "buif" or values.ndim < 2:
+        raise InputError(f"an image is a path, an array or a PIL image, not a {type(source).__name__}")
+    if values.shape[2:] not in ((), (1,), (3,), (4,)) or not values.size:
+        raise InputError(f"an image array is height x width, with 1, 3 or 4 channels last, not of shape {values.shape}")
+    if values.dtype.kind in "if" and np.nanmin(values) < -0.1:
+        raise InputError("an image array has negative values; give it as it was before it was normalised")
+    return _of_array(values[..., 0] if values.shape[2:] == (1,) else values)
+
+
+def open_image(path: Path) -> Image.Image:
+    """Upright, in the file's own mode, as a mask needs it."""
+    content = read_bytes(path)
+    with decoding(path):
+        return _upright(_header(io.BytesIO(content)))
+
+
+def decoded_bytes(path: Path) -> int:
+    """The size of a file's picture in memory, from its header alone. 0 if it has none; loading it then says why."""
+    with suppress(InputError, Unavailable), _reading(path) as stream, decoding(path):
+        width, height = dicom_size(stream, path) if is_dicom(stream) else _header(stream).size
+        return 3 * width * height
+    return 0
+
+
+def stated_eye(path: Path) -> Literal["left", "right"] | None:
+    """The eye that a DICOM file's laterality tag names."""
+    with _reading(path) as stream:
+        return dicom_eye(stream, path) if is_dicom(stream) else None
+
+
+def is_image_file(path: Path) -> bool:
+    """By its ending. Archives name DICOM files by number, so a file with no ending of letters is looked into."""
+    if path.suffix[1:2].isalpha() or path.name.upper() == "DICOMDIR":
+        return path.suffix.lower() in IMAGE_SUFFIXES
+    with suppress(BadImage, Unavailable), _reading(path) as stream:
+        return is_dicom(stream)
+    return False
+
+
+def read_bytes(path: Path) -> bytes:
+    """The content of an image, a mask or a contour."""
+    with _reading(path) as stream:
+        return stream.read()
 
 
 @contextmanager
-def _opened(content: bytes, name: object) -> Iterator[Image.Image]:
-    """A file's header, recognised by content. What goes wrong in decoding it is caught here too."""
+def _reading(path: Path) -> Iterator[BinaryIO]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            image = Image.open(io.BytesIO(content), formats=FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        yield image
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise BadImage(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MB for an image")
+        if not path.is_file() and path.exists():
+            raise BadImage(f"{path}: not a file")
+        with path.open("rb") as stream:
+            yield stream
+    except OSError as error:
+        raise Unavailable(f"{path}: cannot be reached ({error.strerror})") from None
+    except MemoryError:
+        raise Unavailable(f"{path}: memory ran out while it was read") from None
+
+
+@contextmanager
+def decoding(name: object) -> Iterator[None]:
+    """Tells bytes that do not decode from memory that ran out."""
+    try:
+        yield
     except Image.DecompressionBombError:
         raise BadImage(f"{name}: more than the limit of {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
         raise BadImage(f"{name}: not a JPEG, PNG, TIFF, BMP, WebP or DICOM image") from None
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError, cv2.error) as error:
+    except (MemoryError, OSError, ValueError, SyntaxError, EOFError, TypeError, cv2.error) as error:
+        if is_out_of_memory(error):
+            raise Unavailable(f"{name}: memory ran out while it was decoded") from None
         raise BadImage(f"{name}: cannot be read ({error})") from None
+
+
+def _header(stream: BinaryIO) -> Image.Image:
+    """An image that is recognised by its content, and not yet decoded."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        image = Image.open(stream, formats=FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return image
+
+
+def _suits_opencv(image: Image.Image, content: bytes) -> bool:
+    if image.mode != "RGB":
+        return False
+    if image.format == "JPEG":
+        # OpenCV gives the same pixels in a third of the time, but lets a cut-off file pass.
+        return content.endswith(JPEG_END) and image.getexif().get(EXIF_ORIENTATION, 1) == 1
+    # Pillow keeps only the high byte of deep colour, which is nearly black if a camera filled the low bits.
+    return image.format != "BMP" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -142,44 +158,29 @@ def _upright(image: Image.Image) -> Image.Image:
     return image
 
 
-def open_image(path: Path) -> Image.Image:
-    """Upright, in the file's own mode, as a mask needs it."""
-    with _opened(_content(path), path) as image:
-        return _upright(image)
+def _of_array(values: Array) -> Picture:
+    if values.dtype != np.uint8:
+        values = _eight_bit(values)
+    return Picture(values) if values.shape[2:] == (3,) else _of_image(Image.fromarray(values))
 
 
-def load_picture(source: Path | bytes) -> Picture:
-    name, content = (source, _content(source)) if isinstance(source, Path) else ("image", source)
-    if is_dicom(content):
-        values = dicom_pixels(content, name, MAX_PIXELS)
-        return _as_rgb(Image.fromarray(values if values.dtype == np.uint8 else _eight_bit(values)))
-    with _opened(content, name) as image:
-        is_plain = image.format == "JPEG" and image.mode == "RGB" and content.endswith(JPEG_END)
-        # OpenCV gives the same pixels in a third of the time, but lets a cut-off file pass.
-        if is_plain and image.getexif().get(EXIF_ORIENTATION, 1) == 1 and (pixels := _by_opencv(content)) is not None:
-            return Picture(pixels)
-        # Pillow keeps only the high byte of deep colour, which is nearly black if a camera filled the low bits.
-        is_deep = image.mode == "RGB" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
-        if is_deep and image.format != "BMP" and (pixels := _by_opencv(content)) is not None:
-            return Picture(_eight_bit(pixels))
-        return _as_rgb(_upright(image))
-
-
-def _by_opencv(content: bytes) -> Array | None:
-    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
-
-
-def _as_rgb(image: Image.Image) -> Picture:
+def _of_image(image: Image.Image) -> Picture:
+    """With black behind any transparency. Converting a band at a time saves two copies of the whole."""
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_eight_bit(np.asarray(image)))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return Picture(np.asarray(image if image.mode == "RGB" else image.convert("RGB")))
+        return _of_array(np.asarray(image))
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for top in range(0, image.height, BAND_ROWS):
+        band = image.crop((0, top, image.width, min(top + BAND_ROWS, image.height)))
+        if image.has_transparency_data:
+            band = Image.alpha_composite(Image.new("RGBA", band.size, "black"), band.convert("RGBA"))
+        pixels[top : top + BAND_ROWS] = band if band.mode == "RGB" else band.convert("RGB")
+    return Picture(pixels)
 
 
 def _eight_bit(values: Array) -> Array:
     """Cameras store 8 to 16 bits in a deep file, so the peak tells the real depth."""
-    values = np.nan_to_num(values.astype(np.float32), copy=False).clip(0)
+    if values.dtype != np.uint16:
+        values = np.nan_to_num(values.astype(np.float32), copy=False).clip(0)
     peak = float(values.max())
-    values *= 255 / next((top for top in (1, 255, 1023, 4095, 16383, 65535) if peak <= top), peak)
-    return np.asarray(np.rint(values, out=values), dtype=np.uint8)
+    white = next((white for white in WHITES if peak <= white), peak)
+    return cv2.convertScaleAbs(values, alpha=255 / white)

@@ -1,10 +1,24 @@
 """What a user says about their data: where it is, and how to read it."""
 
+import io
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from agentbench.core.errors import InputError
 from agentbench.core.frozen import Frozen
+
+# The options that only some kinds of data can honour, with their flags.
+FLAGS = {
+    "images": "--images",
+    "columns": "--column",
+    "where": "--where",
+    "sheet": "--sheet",
+    "encoding": "--encoding",
+    "classes": "--class",
+    "clinical": "--clinical",
+    "with_images": "--with-image",
+}
 
 
 class DataOptions(Frozen):
@@ -29,3 +43,21 @@ class DataOptions(Frozen):
     with_images: tuple[str, ...] = ()
     # A function that grades an answer, as an entry point or file.py:attribute.
     scorer: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name or "utf-8")
+        except LookupError:
+            raise ValueError(f"{name!r} is no encoding; use one such as utf-8, gbk, big5 or cp1252") from None
+        return name or None
+
+    def honour_only(self, *names: str, because: str) -> None:
+        """Refuse the first option that was given and would go unused."""
+        for name, flag in FLAGS.items():
+            if name not in names and getattr(self, name):
+                raise InputError(f"{flag} cannot be used here: {because}")
+
+
+NO_OPTIONS = DataOptions()

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from agentbench.bench.items import Dataset, Masks, Reference, glaucoma_item
-from agentbench.bench.suites.table import sheets
+from agentbench.bench.suites.tables.row import as_text
+from agentbench.bench.suites.tables.workbook import sheets
 from agentbench.core.errors import InputError
 
 NAME = "PAPILA"
@@ -45,7 +46,7 @@ def load_papila(root: Path, files: list[Path]) -> Dataset:
 
 def _diagnoses(path: Path | None) -> dict[int, bool | None]:
     """The headers span several rows, so the columns are found by what they hold."""
-    lines = [line for sheet in sheets(path)[:1] for line in sheet] if path else []
+    lines = [(n, list(map(as_text, cells))) for n, cells in sheets(path)[0].rows.items()] if path else []
     headed = (
         index for _, cells in lines[:5] for index, cell in enumerate(cells) if cell.strip().lower() == "diagnosis"
     )

@@ -1,0 +1,104 @@
+"""The pixels that tools and models alike are given."""
+
+import io
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+import cv2
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+from PIL import Image
+
+Array = NDArray[Any]
+T = TypeVar("T")
+
+THUMBNAIL_PX = 640
+# Rows that pass to or from Pillow at once. Its own copy of a whole photograph would be a third larger than ours.
+BAND_ROWS = 128
+
+
+class Picture:
+    """Upright RGB pixels, read-only, with no name, path or metadata."""
+
+    def __init__(self, pixels: Array) -> None:
+        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3:
+            raise ValueError("a picture needs a height x width x 3 array of uint8")
+        self.pixels = np.ascontiguousarray(pixels).view()
+        self.pixels.flags.writeable = False
+        self.height: int = pixels.shape[0]
+        self.width: int = pixels.shape[1]
+        self._derived: dict[Hashable, Any] = {}
+
+    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Compute something from these pixels once, and keep it as long as they live."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return cast(T, self._derived[key])
+
+    def forget(self) -> None:
+        """Drop what was derived. Some of it points back here, and would wait for the cycle collector."""
+        self._derived.clear()
+
+    @property
+    def digest(self) -> str:
+        def make() -> str:
+            digest = xxhash.xxh3_128(f"{self.width}x{self.height}".encode())
+            digest.update(self.pixels.data)
+            return digest.hexdigest()
+
+        return self.derive("digest", make)
+
+    def resized(self, size: int, *, stretch: bool) -> "Picture":
+        """What a model sees: a square if stretched, else the longer side at `size`.
+
+        Pillow's bicubic filter is the one that FunBench's own code uses.
+        """
+        shape = (size, size) if stretch else self._fitted(size)
+        if shape == (self.width, self.height):
+            return self
+        return self.derive(("resized", shape), lambda: self._bicubic(*shape))
+
+    def _bicubic(self, width: int, height: int) -> "Picture":
+        """Pillow resizes across and then down, so resizing bands across gives the same pixels as resizing the whole."""
+        narrow = Image.new("RGB", (width, self.height))
+        for top in range(0, self.height, BAND_ROWS):
+            band = Image.fromarray(self.pixels[top : top + BAND_ROWS])
+            narrow.paste(band.resize((width, band.height), Image.Resampling.BICUBIC), (0, top))
+        return Picture(np.asarray(narrow.resize((width, height), Image.Resampling.BICUBIC)))
+
+    def shrunk(self, size: int = THUMBNAIL_PX) -> "Picture":
+        """A quick copy no larger than `size`, for coarse measurements and previews."""
+        if max(self.width, self.height) <= size:
+            return self
+        source = self
+        # OpenCV halves many times faster than it shrinks by any other factor.
+        while max(source.width, source.height) >= 3 * size and source.width % 2 == source.height % 2 == 0:
+            source = source._averaged((source.width // 2, source.height // 2))
+        return source._averaged(self._fitted(size))
+
+    def _averaged(self, shape: tuple[int, int]) -> "Picture":
+        return self.derive(
+            ("averaged", shape), lambda: Picture(cv2.resize(self.pixels, shape, interpolation=cv2.INTER_AREA))
+        )
+
+    def mirrored(self) -> "Picture":
+        return Picture(cv2.flip(self.pixels, 1))
+
+    def __reduce__(self) -> tuple[type["Picture"], tuple[Array]]:
+        return Picture, (self.pixels,)
+
+    def png(self) -> bytes:
+        def encode() -> bytes:
+            return cv2.imencode(".png", cv2.cvtColor(self.pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+        return self.derive("png", encode)
+
+    def jpeg(self, quality: int = 88) -> bytes:
+        buffer = io.BytesIO()
+        Image.fromarray(self.pixels).save(buffer, "JPEG", quality=quality)
+        return buffer.getvalue()
+
+    def _fitted(self, size: int) -> tuple[int, int]:
+        scale = size / max(self.width, self.height)
+        return max(1, round(self.width * scale)), max(1, round(self.height * scale))
