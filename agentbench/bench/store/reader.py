@@ -30,6 +30,7 @@ LOG = f"{DATABASE}-wal"
 IMAGE_ENDINGS = (".png", ".webp", ".jpg")
 QUESTION = TypeAdapter(Question)
 EVENTS = TypeAdapter(list[Event])
+ROWS = "SELECT number, id, question, reference, result FROM results JOIN cases USING (number) WHERE arm = ?"
 NO_FINDINGS = Findings()
 
 
@@ -96,7 +97,9 @@ class Row:
         if self.result.grade:
             return self.result.grade.correct
         if self.reference.truth is None:
-            return None
+            is_open = bool(self.reference.expected or self.reference.match)
+            # Silence is wrong, and needs no grade.
+            return False if is_open and self.answer.status != "answered" else None
         return self.chosen == frozenset(self.question.texts_of(self.reference.truth))
 
 
@@ -148,9 +151,7 @@ class StoredRun:
 
     def rows(self, arm: int, number: int | None = None) -> list[Row]:
         """An arm's results in the data's order, or its result for one case."""
-        statement = (
-            "SELECT number, id, question, reference, result FROM results JOIN cases USING (number) WHERE arm = ?"
-        )
+        statement = ROWS
         statement += " ORDER BY number" if number is None else f" AND number = {int(number)}"
         rows = []
         with self._reading() as db:
@@ -160,6 +161,14 @@ class StoredRun:
                 (case, question, reference), result = self._cases[at], Result.model_validate_json(text)
                 rows.append(Row(at, case, result.question or question, result.reference or reference, result))
         return rows
+
+    def iter_rows(self, arm: int) -> Iterator[Row]:
+        """The same rows as `rows`, one at a time, for a run too large to hold."""
+        with self._reading() as db:
+            for at, case, question, reference, text in db.execute(f"{ROWS} ORDER BY number", (arm,)):
+                result = Result.model_validate_json(text)
+                asked = result.question or QUESTION.validate_json(question)
+                yield Row(at, case, asked, result.reference or Reference.model_validate_json(reference), result)
 
     def traces(self, arm: int, number: int | None = None) -> Iterator[tuple[int, list[Event]]]:
         statement = "SELECT number, trace FROM results WHERE arm = ?"

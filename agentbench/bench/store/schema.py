@@ -56,6 +56,11 @@ class Arm(Frozen):
         return json_digest(self.settings)[:16]
 
     @property
+    def models(self) -> tuple[str, ...]:
+        """Its own model, and those in its roles."""
+        return tuple(dict.fromkeys([self.model, *self.roles.values()]))
+
+    @property
     def settings(self) -> dict[str, Any]:
         """All of the arm that bears on a result."""
         names = {"graph", "model", "roles", "mode", "budget", "options", "control", "tools"}
@@ -164,5 +169,7 @@ class Result(Frozen):
     close_up: CloseUp | None = None
     # Small copies of the case's further images, by name.
     further: dict[str, Preview] | None = None
+    # The clinical data that the arm was told.
+    clinical: dict[str, str] | None = None
     grade: Grade | None = None
     metrics: dict[str, float] | None = None

@@ -24,6 +24,8 @@ class Benchmark:
     _: KW_ONLY
     # Whether a path holds its data. Without this, it is used only when it is named.
     recognises: Callable[[Path], bool] = lambda path: False
+    # Whether the options alone show that the data are its own, as a column mapped to `question` does.
+    claims: Callable[[DataOptions], bool] = lambda options: False
     # Models see each image at this size: on its longer side, or as a square with `stretch`.
     image_size: int = DEFAULT_IMAGE_PX
     stretch: bool = False

@@ -38,7 +38,11 @@ def benchmark_name(options: DataOptions) -> str:
         return options.benchmark or FALLBACK
     data = require(options.data)
     names = [*installed("benchmark"), *(name for name in built_in_benchmarks() if name != FALLBACK)]
-    return next((name for name in names if find_benchmark(name).recognises(data)), FALLBACK)
+    for name in names:
+        benchmark = find_benchmark(name)
+        if benchmark.claims(options) or benchmark.recognises(data):
+            return name
+    return FALLBACK
 
 
 def open_dataset(options: DataOptions, selection: Selection) -> Dataset:
