@@ -1,6 +1,8 @@
 """Limits for one case, and the meter that reserves against them before anything is spent."""
 
-from dataclasses import dataclass
+import math
+import sys
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field, ValidationError
@@ -11,8 +13,12 @@ from agentbench.core.frozen import Frozen
 Count = Annotated[int, Field(ge=0)]
 Amount = Annotated[float, Field(ge=0)]
 
-# Output tokens kept for the answer, or half the budget where that is less.
+# FunBench's limit on the tokens of a visible answer.
+PROTOCOL_TOKENS = 256
+# Output tokens kept for the answer, besides its thinking. At most half the budget is kept.
 ANSWER_TOKENS = 64
+# Servers want a limit. This one stands in where neither the call nor the budget sets any.
+UNLIMITED_CALL_TOKENS = 32_000
 
 
 class Budget(Frozen):
@@ -60,13 +66,21 @@ def parse_budget(text: str) -> Budget:
 
 
 class Prices(Frozen):
-    """Dollars for a million tokens."""
+    """Dollars for a million tokens. Cached input costs as other input does, unless it has its own price."""
 
     input: Amount
     output: Amount
+    cached_input: Amount | None = None
 
-    def of(self, input_tokens: int, output_tokens: int) -> float:
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+    def of(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float:
+        """The cost of a call. `cached_tokens` are among the input tokens."""
+        dollars = input_tokens * self.input + output_tokens * self.output
+        if self.cached_input is not None:
+            dollars -= min(cached_tokens, input_tokens) * (self.input - self.cached_input)
+        return dollars / 1e6
+
+
+FREE = Prices(input=0, output=0)
 
 
 @dataclass
@@ -80,23 +94,47 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Wish:
+    """What a model call asks of the budget.
+
+    It gets its `share` of the output that is free, or `whole` tokens if that is more, and at most `max_tokens`.
+    It is refused if fewer than `least` tokens are free.
+    """
+
+    input_tokens: int
+    max_tokens: int | None
+    share: float = 1.0
+    whole: int = 0
+    least: int = 1
+    prices: Prices | None = None
+
+
+@dataclass(frozen=True)
 class Reservation:
+    """What a call holds or has spent. `bound` names the limit on its output: the budget's, or `max_tokens`."""
+
     input_tokens: int
     output_tokens: int
+    dollars: float
+    prices: Prices
+    bound: str
 
 
 class Meter:
-    """Holds what is spent or reserved. It never waits, so calls made side by side cannot overdraw it."""
+    """Holds what is spent or reserved. It never waits, so calls made side by side cannot overdraw it.
 
-    def __init__(self, budget: Budget, prices: Prices | None) -> None:
+    Each call brings its own model's prices. `prices` are those of the arm's own model, for what is kept for the answer.
+    """
+
+    def __init__(self, budget: Budget, prices: Prices | None = None) -> None:
         self.budget = budget
-        self.prices = prices or Prices(input=0, output=0)
         self.usage = Usage()
         self.limits_hit: set[str] = set()
+        self._answer_prices = prices
+        self._limits = {name: limit for name, limit in vars(budget).items() if limit is not None}
 
     def left(self) -> dict[str, float]:
-        limits = self.budget.model_dump(exclude_none=True)
-        return {name: round(limit - getattr(self.usage, name), 9) for name, limit in limits.items()}
+        return {name: round(limit - getattr(self.usage, name), 9) for name, limit in self._limits.items()}
 
     def overshoot(self) -> dict[str, float]:
         return {name: -amount for name, amount in self.left().items() if amount < 0}
@@ -105,39 +143,68 @@ class Meter:
         self._require(tool_calls=1, seconds=1e-9)
         self.usage.tool_calls += 1
 
-    def reserve_model(self, input_tokens: int, max_tokens: int, *, answer_input: int | None) -> Reservation:
-        """`answer_input` is the input to keep for the answer, or None if this call is the answer."""
-        kept = Reservation(0, 0)
-        if answer_input is not None:
-            total = self.budget.output_tokens
-            kept = Reservation(answer_input, ANSWER_TOKENS if total is None else min(ANSWER_TOKENS, -(-total // 2)))
+    def reserve_model(self, wish: Wish, *, kept: tuple[int, int] | None) -> Reservation:
+        """Hold a call and its tokens. `kept` is the answer's input and thinking, or None if this call is the answer."""
+        prices = wish.prices or FREE
+        kept_input = kept_output = 0
+        if kept is not None:
             self._require(model_calls=2, seconds=1e-9)
-        inputs, outputs = input_tokens + kept.input_tokens, 1 + kept.output_tokens
+            kept_input = kept[0]
+            kept_output = ANSWER_TOKENS + kept[1]
+            if self.budget.output_tokens is not None:
+                kept_output = min(kept_output, math.ceil(self.budget.output_tokens / 2))
+        fixed_dollars = prices.of(wish.input_tokens, 0) + (self._answer_prices or prices).of(kept_input, kept_output)
         self._require(
-            model_calls=1, input_tokens=inputs, output_tokens=outputs, dollars=self.prices.of(inputs, outputs)
+            model_calls=1,
+            input_tokens=wish.input_tokens + kept_input,
+            output_tokens=wish.least + kept_output,
+            dollars=fixed_dollars + prices.of(0, wish.least),
         )
         left = self.left()
-        affordable = {"output_tokens": left.get("output_tokens", float("inf"))}
-        if "dollars" in left and self.prices.output:
-            affordable["dollars"] = (left["dollars"] - self.prices.of(inputs, 0)) / self.prices.of(0, 1)
-        granted = max(1, int(min(max_tokens, min(affordable.values()) - kept.output_tokens)))
-        self.usage.model_calls += 1
-        self._charge(input_tokens, granted)
-        return Reservation(input_tokens, granted)
+        free = {}
+        if "output_tokens" in left:
+            free["output_tokens"] = left["output_tokens"] - kept_output
+        if "dollars" in left and prices.output:
+            free["dollars"] = (left["dollars"] - fixed_dollars) / prices.of(0, 1)
+        limits = {"max_tokens": wish.max_tokens or (math.inf if free else UNLIMITED_CALL_TOKENS)}
+        limits |= {name: min(tokens, max(tokens * wish.share, wish.whole)) for name, tokens in free.items()}
+        bound = min(limits, key=lambda name: limits[name])
+        granted = max(1, int(limits[bound]))
+        held = Reservation(wish.input_tokens, granted, prices.of(wish.input_tokens, granted), prices, bound)
+        self._charge(held, 1)
+        return held
 
-    def settle(self, held: Reservation, input_tokens: int | None, output_tokens: int | None) -> Reservation:
-        """Swap a reservation for the reported usage. What is not reported stays charged in full."""
-        spent = Reservation(
-            held.input_tokens if input_tokens is None else input_tokens,
-            held.output_tokens if output_tokens is None else min(output_tokens, held.output_tokens),
-        )
-        self._charge(spent.input_tokens - held.input_tokens, spent.output_tokens - held.output_tokens)
+    def settle(self, held: Reservation, input_tokens: int | None, output_tokens: int, cached: int = 0) -> Reservation:
+        """Swap a reservation for what the call used. Input that was not reported stays at its estimate."""
+        inputs = held.input_tokens if input_tokens is None else input_tokens
+        outputs = min(output_tokens, held.output_tokens)
+        dollars = held.prices.of(inputs, outputs, cached)
+        spent = replace(held, input_tokens=inputs, output_tokens=outputs, dollars=dollars)
+        self.release(held)
+        self._charge(spent, 1)
         return spent
 
-    def _charge(self, input_tokens: int, output_tokens: int) -> None:
-        self.usage.input_tokens += input_tokens
-        self.usage.output_tokens += output_tokens
-        self.usage.dollars = self.prices.of(self.usage.input_tokens, self.usage.output_tokens)
+    def release(self, held: Reservation) -> None:
+        """Give back a call that does not count."""
+        self._charge(held, -1)
+
+    def affordable_calls(self, input_tokens: int, output_tokens: int, prices: Prices | None) -> int:
+        """How many more calls of this size the budget pays for."""
+        costs = {
+            "model_calls": 1,
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "dollars": (prices or FREE).of(input_tokens, output_tokens),
+        }
+        counts = [int(left // costs[name]) for name, left in self.left().items() if costs.get(name)]
+        return max(0, min(counts, default=sys.maxsize))
+
+    def _charge(self, call: Reservation, sign: int) -> None:
+        self.usage.model_calls += sign
+        self.usage.input_tokens += sign * call.input_tokens
+        self.usage.output_tokens += sign * call.output_tokens
+        # Rounded, so that the total does not depend on what was reserved on the way.
+        self.usage.dollars = round(self.usage.dollars + sign * round(call.dollars, 12), 12)
 
     def _require(self, **needs: float) -> None:
         left = self.left()

@@ -1,22 +1,27 @@
 """The one door from a node to models and tools. Budget, cache, retry and trace are all behind it."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from agentbench.core.answer import Answer
-from agentbench.core.case import Case
+from PIL import Image
+
+from agentbench.core.answer import Answer, ProbabilitySource
+from agentbench.core.budget import PROTOCOL_TOKENS
+from agentbench.core.case import Case, Letters
 from agentbench.core.errors import BudgetExhausted, NoModel
-from agentbench.core.image import Picture
-from agentbench.core.model import Ability, Message, Reply, ToolSpec
-from agentbench.core.model_calls import PROTOCOL_TOKENS, ModelCalls
+from agentbench.core.image import Array, Picture, as_picture
+from agentbench.core.model import Ability, Message, Reply, Request, ToolSpec
+from agentbench.core.model_calls import ModelCalls
+from agentbench.core.model_probabilities import from_logprobs
 from agentbench.core.recording import Conditions, Recording
 from agentbench.core.tool import Result, Tool
 from agentbench.core.tool_calls import ToolCalls
 
 T = TypeVar("T")
+ImageLike = Picture | Array | Image.Image
 
 
 # LangGraph takes only a dataclass or the like as the type of a context.
@@ -40,7 +45,30 @@ class Context:
 
     @property
     def abilities(self) -> frozenset[Ability]:
-        return self._conditions.client.model.abilities if self._conditions.client else frozenset()
+        """What the arm's own model can do."""
+        return self.abilities_of(None)
+
+    def abilities_of(self, role: str | None) -> frozenset[Ability]:
+        """What the model in a role can do. Empty where that is `none`."""
+        client = self._model_calls.client(role)
+        return client.abilities if client else frozenset()
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """The names that `ask(model=...)` takes."""
+        return tuple(self._conditions.roles)
+
+    def affordable_calls(self, visible_tokens: int, model: str | None = None) -> int:
+        """How many more calls on the case's question, with replies this long, the budget pays for in full.
+
+        A thinking model's thoughts are counted in, by the longest that this case has seen.
+        """
+        return self._model_calls.affordable(model, visible_tokens)
+
+    @property
+    def weights(self) -> Path | None:
+        """The folder of weights that replace the shipped ones."""
+        return self._conditions.weights
 
     @property
     def tools(self) -> dict[str, Tool[Any]]:
@@ -75,55 +103,95 @@ class Context:
         prompt: str | Sequence[Message],
         *,
         model: str | None = None,
-        images: Sequence[Picture] | None = None,
-        max_tokens: int = PROTOCOL_TOKENS,
+        images: Sequence[ImageLike] | None = None,
+        max_tokens: int | None = PROTOCOL_TOKENS,
+        share: float = 1.0,
         temperature: float = 0.0,
         tools: Sequence[ToolSpec] = (),
         choices: Sequence[str] = (),
+        schema: dict[str, Any] | None = None,
+        stop: Sequence[str] = (),
         final: bool = False,
     ) -> Reply:
-        """One model call. A text prompt goes with the case's picture unless `images` says otherwise.
+        """One model call. A text prompt goes with the case's pictures unless `images` says otherwise.
 
         `model` names a role. Without it, the arm's own model is asked.
-        `tools` and `choices` are passed on where `abilities` has them. Only a `final` call may spend the call
-        and the tokens that are kept for the answer. Raises BudgetExhausted.
+        `max_tokens` bounds the visible reply, and thinking comes on top. With None only the budget does.
+        `share` is the part of the output still unspent that this call may take.
+        `tools`, `choices` and a JSON `schema` are passed on where the model has that ability.
+        Only a `final` call may spend the call and the tokens that are kept for the answer.
+        Raises BudgetExhausted, or Refused, which ends the case.
         """
-        return await self._model_calls.ask(
-            prompt,
-            role=model,
-            images=images,
-            max_tokens=max_tokens,
+        if max_tokens is not None and max_tokens < 1:
+            raise ValueError("max_tokens must be at least 1")
+        if not 0 < share <= 1:
+            raise ValueError("share must be above 0 and at most 1")
+        if isinstance(prompt, str):
+            pictures = self.case.pictures if images is None else tuple(map(as_picture, images))
+            prompt = [Message(prompt, pictures)]
+        wanted = Request(
+            tuple(prompt),
+            max_tokens=0,
             temperature=temperature,
-            tools=tools,
-            choices=choices,
-            final=final,
+            tools=tuple(tools),
+            choices=tuple(choices),
+            schema=schema,
+            stop=(stop,) if isinstance(stop, str) else tuple(filter(None, stop)),
         )
+        return await self._model_calls.ask(model, wanted, max_tokens, share, final)
 
     async def answer(
         self,
         prompt: str | Sequence[Message] | None = None,
         *,
         model: str | None = None,
-        images: Sequence[Picture] | None = None,
-        max_tokens: int = PROTOCOL_TOKENS,
+        images: Sequence[ImageLike] | None = None,
+        max_tokens: int | None = PROTOCOL_TOKENS,
+        share: float = 1.0,
         temperature: float = 0.0,
+        stop: Sequence[str] = (),
     ) -> Answer:
         """The final call, with the case's own prompt by default, read as an answer to its question."""
-        question = self.case.question
         try:
             reply = await self.ask(
-                prompt or question.prompt,
+                prompt or self.case.question.prompt,
                 model=model,
                 images=images,
                 max_tokens=max_tokens,
+                share=share,
                 temperature=temperature,
+                stop=stop,
                 final=True,
             )
         except NoModel:
             return Answer(status="ungradable", reply="No tool answers this question, and the arm has no model.")
         except BudgetExhausted as refusal:
             return Answer(status="budget_exhausted", reply=f"No answer: {refusal}.", by_model=())
-        return Answer.read(reply.text, question, truncated=reply.truncated)
+        return self.read(reply)
+
+    def read(self, reply: Reply) -> Answer:
+        """A reply as an answer to the case's question, with the model's probabilities where it gave any."""
+        question = self.case.question
+        answer = Answer.read(reply.text, question, truncated=reply.truncated)
+
+        def letters_in(text: str) -> Letters:
+            if text == reply.text:
+                return answer.letters
+            return Answer.read(text, question, truncated=reply.truncated).letters
+
+        probabilities, source = self.probabilities(reply, letters_in)
+        if probabilities is None:
+            return answer
+        return answer.model_copy(update={"probabilities": probabilities, "probability_source": source})
+
+    def probabilities(
+        self, reply: Reply, read: Callable[[str], Letters]
+    ) -> tuple[dict[str, float] | None, ProbabilitySource | None]:
+        """The options' probabilities in a reply and their source. `read` gives the letters that a text chooses."""
+        if reply.stated:
+            return reply.stated, "stated"
+        found = from_logprobs(reply, self.case.question, read)
+        return found, "logprobs" if found else None
 
     @overload
     async def use(

@@ -42,7 +42,10 @@ class NoModel(Exception):
 
 
 class Outage(Exception):
-    """The model's service failed. Never counted as a wrong answer."""
+    """The model's service failed. Never counted as a wrong answer.
+
+    With `retry` it is waited out, for `wait` seconds if the service named a time. A `fatal` one stops the model.
+    """
 
     def __init__(
         self,
@@ -58,6 +61,11 @@ class Outage(Exception):
         self.retry = retry
         self.fatal = fatal
         self.wait = wait
+
+    @property
+    def is_rejection(self) -> bool:
+        """Whether the server is up, and found fault with the request."""
+        return self.status is not None and not self.retry and not self.fatal
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

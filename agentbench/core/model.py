@@ -1,53 +1,20 @@
 """What is sent to a model and what comes back, whatever serves it."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from agentbench.core.budget import Prices
 from agentbench.core.files import json_digest
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Picture
+from agentbench.core.model_settings import ModelSettings as ModelSettings
 
 Role = Literal["system", "user", "assistant", "tool"]
-# `tools`: native tool calls. `choice`: a reply can be held to a list of strings.
-Ability = Literal["tools", "choice"]
-
-
-class ModelSettings(Frozen):
-    """How to reach one model. The key itself is never here, only the name of its variable."""
-
-    name: str
-    base_url: tuple[str, ...] = ()
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    prices: Prices | None = None
-    requests_per_minute: float | None = Field(default=None, gt=0)
-    timeout: float = Field(default=180, gt=0)
-    adapter: str | None = None
-    engine: dict[str, Any] = Field(default_factory=dict)
-    extra_body: dict[str, Any] = Field(default_factory=dict)
-
-    @field_validator("base_url", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        return () if value is None else (value,) if isinstance(value, str) else value
-
-    @property
-    def back_end(self) -> str:
-        """A prefix such as `hf`, or a class of the user's as file.py:Class."""
-        file, mark, rest = self.name.partition(".py:")
-        return file + mark + rest.partition(":")[0] if mark else self.name.partition(":")[0]
-
-    @property
-    def target(self) -> str:
-        return self.name[len(self.back_end) + 1 :]
-
-    @property
-    def label(self) -> str:
-        """What arms call the model. Settings that can be swept show in it."""
-        return f"{self.name}+{Path(self.adapter).resolve().name}" if self.adapter else self.name
+# `tools`: native tool calls. `choice` and `schema`: a reply can be held to a list of strings, or to a JSON schema.
+# `logprobs`: it gives its tokens' log-probabilities. `images`: it is not text-only. `tuned`: it has an adapter.
+Ability = Literal["tools", "choice", "schema", "logprobs", "images", "tuned"]
 
 
 class ToolSpec(Frozen):
@@ -59,16 +26,23 @@ class ToolSpec(Frozen):
 
 
 class ToolRequest(Frozen):
-    """A call that a model asked for. `arguments` is its own text, which need not be JSON."""
+    """A call that a model asked for. `arguments` is its own text, which need not be JSON.
+
+    `signature` is the provider's seal on the thinking behind the call, which it wants back unchanged.
+    """
 
     id: str
     name: str
     arguments: str = "{}"
+    signature: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.arguments})"
 
 
 @dataclass(frozen=True)
 class Message:
-    """Images come before the text, which FunBench's protocol and every prefix cache want."""
+    """One turn. Images come before the text, which FunBench's protocol and every prefix cache want."""
 
     text: str
     images: tuple[Picture, ...] = ()
@@ -79,56 +53,75 @@ class Message:
 
 @dataclass(frozen=True)
 class Request:
+    """One call. `max_tokens` includes thinking.
+
+    `tools`, `choices` and `schema` are set only for a back end with that ability. Any may ignore `stop`, since the
+    reply is cut there anyway, and `labels`: the options' letters and words, whose log-probabilities are wanted.
+    """
+
     messages: tuple[Message, ...]
     max_tokens: int
     temperature: float = 0.0
     seed: int = 0
     tools: tuple[ToolSpec, ...] = ()
     choices: tuple[str, ...] = ()
+    schema: dict[str, Any] | None = None
+    stop: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
 
     @property
     def images(self) -> list[Picture]:
         return [image for message in self.messages for image in message.images]
 
-    def digest(self, model: "Model") -> str:
-        """Covers all that can change a reply."""
-        messages = [{**vars(m), "images": [image.digest for image in m.images]} for m in self.messages]
-        return json_digest([model.identity, {**vars(self), "messages": messages}])
+    @property
+    def text(self) -> str:
+        """All the messages' words."""
+        return "\n".join(message.text for message in self.messages)
+
+    def digest(self, model: str) -> str:
+        """A hash of all that can change the reply of the model with this key."""
+        messages = [
+            [message.role, message.text, [image.digest for image in message.images], repr(message.tool_calls)]
+            for message in self.messages
+        ]
+        return json_digest([model, {**vars(self), "messages": messages}])
+
+
+class Token(Frozen):
+    """A piece of a reply, with the log-probabilities of the likeliest tokens in its place."""
+
+    text: str
+    logprobs: dict[str, float] = Field(default_factory=dict)
 
 
 class Reply(Frozen):
-    """Token counts are None where the server did not report them. `seconds` is service time."""
+    """What a model said. Only `text` is needed; a token count is None where it was not reported.
+
+    `input_tokens` includes the cached ones, and `output_tokens` the thinking. `seconds` is service time.
+    `model` is the name that the server answered with, and `sampling` the settings that it was sent.
+    `refusal` is why the provider or the model declined, and `stated` the probabilities that it wrote on request.
+    """
 
     text: str
     truncated: bool = False
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    input_tokens: int | None = Field(default=None, ge=0)
+    output_tokens: int | None = Field(default=None, ge=0)
     seconds: float = 0.0
     tool_calls: tuple[ToolRequest, ...] = ()
     reasoning: str = ""
-
-
-class Model(Protocol):
-    """A back end. Building one is quick and checks the settings; `start` does what is slow."""
-
-    abilities: frozenset[Ability]
-
-    def __init__(self, settings: ModelSettings) -> None: ...
+    thinking_tokens: int | None = Field(default=None, ge=0)
+    cached_input_tokens: int = Field(default=0, ge=0)
+    model: str | None = None
+    sampling: dict[str, Any] | None = None
+    tokens: tuple[Token, ...] = ()
+    refusal: str | None = None
+    stated: dict[str, float] | None = None
 
     @property
-    def identity(self) -> dict[str, Any]:
-        """Stored with a run and part of every cache key, so it holds no secret."""
-
-    async def start(self, send: "Send", *, probe_abilities: bool) -> None:
-        """Load or reach the model. Trial calls go through `send`, which retries them and keeps the ledger."""
-
-    def estimate_input(self, request: Request) -> int: ...
-
-    async def complete(self, request: Request) -> Reply:
-        """One attempt. Raises Outage if the service fails."""
-
-    async def close(self) -> None: ...
+    def visible(self) -> str:
+        """The text and the tool calls."""
+        return "".join([self.text, *map(str, self.tool_calls)])
 
 
-class Send(Protocol):
-    async def __call__(self, request: Request) -> Reply: ...
+Send = Callable[[Request], Awaitable[Reply]]
+Model = Any

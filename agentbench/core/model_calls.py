@@ -2,31 +2,41 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from agentbench.core.budget import Reservation
+from agentbench.core.budget import PROTOCOL_TOKENS as PROTOCOL_TOKENS
+from agentbench.core.budget import Reservation, Wish
 from agentbench.core.case import Case
-from agentbench.core.errors import NoModel, unknown
-from agentbench.core.image import Picture
-from agentbench.core.model import Message, Reply, Request, ToolSpec
+from agentbench.core.errors import NoModel, Refused, unknown
+from agentbench.core.model import Message, Reply, Request
 from agentbench.core.model_client import ModelClient
+from agentbench.core.model_images import blank_like, sized_messages
+from agentbench.core.model_probabilities import (
+    STATED_TOKENS_PER_OPTION,
+    asking_for_stated,
+    labels_of,
+    takes_probabilities,
+    with_stated,
+)
+from agentbench.core.model_sender import charged_output
+from agentbench.core.model_thinking import Thinking, stopped, thinking_tokens, within_limits, without_thought
 from agentbench.core.recording import Conditions, Recording, current_step
 from agentbench.core.trace import ModelCall, Turn
 
-# FunBench's limit on new tokens.
-PROTOCOL_TOKENS = 256
 # Input tokens kept for the evidence that an agent adds to the question when it answers.
 EVIDENCE_TOKENS = 400
-# No tokenizer averages more than this, so a longer reply has ignored its limit.
-MAX_CHARS_PER_TOKEN = 32
 SEEDS_PER_REPEAT = 1000
 
 
 class ModelCalls:
     def __init__(self, case: Case, conditions: Conditions, recording: Recording) -> None:
-        self.case, self._conditions, self._recording = case, conditions, recording
+        self._case = case
+        self._conditions = conditions
+        self._recording = recording
         self._sampled: Counter[str] = Counter()
+        self._longest_thought: Counter[ModelClient] = Counter()
+        self._reserving = asyncio.Lock()
 
     def client(self, role: str | None) -> ModelClient | None:
         """The model in a role, or the arm's own. None where that is `none`."""
@@ -36,116 +46,167 @@ class ModelCalls:
             raise unknown("role", role, self._conditions.roles)
         return self._conditions.roles[role]
 
-    async def ask(
-        self,
-        prompt: str | Sequence[Message],
-        *,
-        role: str | None,
-        images: Sequence[Picture] | None,
-        max_tokens: int,
-        temperature: float,
-        tools: Sequence[ToolSpec],
-        choices: Sequence[str],
-        final: bool,
-    ) -> Reply:
-        if (client := self.client(role)) is None:
-            raise NoModel
-        if max_tokens < 1:
-            raise ValueError("max_tokens must be at least 1")
-        if isinstance(prompt, str):
-            prompt = [Message(prompt, self.case.pictures if images is None else tuple(images))]
-        meter = self._recording.meter
-        with self._recording.watched():
-            request = Request(
-                await self._sized(prompt),
-                max_tokens,
-                temperature,
-                tools=tuple(tools) if "tools" in client.model.abilities else (),
-                choices=tuple(choices) if "choice" in client.model.abilities else (),
-            )
-            held = await self._reserve(client, request, final)
-            request = replace(request, max_tokens=held.output_tokens, seed=self._seed(client, request))
-            reply, cached = await client.send(request, self._recording.note)
-        reply, notes = _within_limit(reply, held.output_tokens)
-        spent = meter.settle(held, reply.input_tokens, reply.output_tokens)
-        meter.usage.seconds += reply.seconds
-        if reply.truncated and held.output_tokens < max_tokens:
-            tokens_left = meter.left().get("output_tokens", max_tokens)
-            meter.limits_hit.add("output_tokens" if tokens_left < max_tokens else "dollars")
-        self._recording.sent.update({image.digest: image for image in request.images})
-        self._recording.add(
-            ModelCall(
-                step=current_step(),
-                messages=tuple(map(_turn, request.messages)),
-                max_tokens=held.output_tokens,
-                offered=request.choices or tuple(tool.name for tool in request.tools),
-                reply=reply.text,
-                reasoning=reply.reasoning,
-                tool_calls=tuple(f"{call.name}({call.arguments})" for call in reply.tool_calls),
-                truncated=reply.truncated,
-                input_tokens=spent.input_tokens,
-                output_tokens=spent.output_tokens,
-                seconds=reply.seconds,
-                cached=cached,
-                role=role,
-                notes=notes,
-                left=meter.left(),
-            )
-        )
-        return reply
+    def affordable(self, role: str | None, visible_tokens: int) -> int:
+        """How many more calls on the case's question the budget pays for in full."""
+        client = self.client(role)
+        if client is None:
+            return 0
+        outputs = visible_tokens + self._allowance(client)
+        return self._recording.meter.affordable_calls(self._question_tokens(client), outputs, client.prices)
 
-    async def _reserve(self, client: ModelClient, request: Request, final: bool) -> Reservation:
-        answer_input = None
-        if not final:
-            question = await self._sized([Message(self.case.question.prompt, self.case.pictures)])
-            answer_input = client.model.estimate_input(Request(question, 1)) + EVIDENCE_TOKENS
-        return self._recording.meter.reserve_model(
-            client.model.estimate_input(request), request.max_tokens, answer_input=answer_input
+    async def ask(self, role: str | None, wanted: Request, max_visible: int | None, share: float, final: bool) -> Reply:
+        """Make the call that a node wants, as far as the model's abilities and the budget allow."""
+        client = self.client(role)
+        if client is None:
+            raise NoModel
+        question = self._case.question
+        may_answer = (final or bool(wanted.tools)) and takes_probabilities(question)
+        is_plain = not (wanted.temperature or wanted.choices or wanted.schema)
+        probability = client.model.settings.probability if may_answer and is_plain else "none"
+        with self._recording.watched():
+            request = await self._fitted(client, wanted)
+            if probability == "logprobs":
+                request = replace(request, labels=labels_of(question))
+            if probability == "stated":
+                request = replace(request, messages=asking_for_stated(request.messages, question))
+                max_visible = max_visible and max_visible + STATED_TOKENS_PER_OPTION * len(question.options)
+            request = replace(request, seed=self._seed(client, request))
+            request, held, reply, cached = await self._call(client, request, max_visible, share, final)
+            whole = stopped(reply, wanted.stop)
+            # The tokens that follow a stop sequence are charged, but they say nothing of the length before it.
+            reply = within_limits(reply, held.output_tokens, max_visible)
+            reply = whole if len(whole.text) <= len(reply.text) else reply
+            self._record(role, client, request, held, reply, cached, was_cut=reply is not whole)
+            if reply.truncated:
+                has_room = (reply.output_tokens or 0) < held.output_tokens and reply is not whole
+                self._recording.meter.limits_hit.add("max_tokens" if has_room else held.bound)
+            if reply.refusal:
+                raise Refused(reply.refusal)
+        return with_stated(reply, question) if probability == "stated" else reply
+
+    async def _fitted(self, client: ModelClient, wanted: Request) -> Request:
+        """The request with its images at the arm's size, and without what this model cannot take."""
+        abilities = client.abilities
+        sees = "images" in abilities
+        if wanted.images and not sees:
+            self._recording.note(f"{client.label} is text-only, so it is sent no image")
+        return replace(
+            wanted,
+            messages=await sized_messages(wanted.messages, self._conditions, sees),
+            tools=wanted.tools if "tools" in abilities else (),
+            choices=wanted.choices if "choice" in abilities else (),
+            schema=wanted.schema if "schema" in abilities else None,
         )
+
+    async def _call(
+        self, client: ModelClient, request: Request, max_visible: int | None, share: float, final: bool
+    ) -> tuple[Request, Reservation, Reply, bool]:
+        """Reserve and send. Gives what was sent and held, the reply, and whether it came from the cache."""
+        meter, thinking = self._recording.meter, client.thinking
+        allowance = self._allowance(client)
+        wish = Wish(
+            input_tokens=client.model.estimate_input(request),
+            max_tokens=None if thinking else max_visible,
+            share=share,
+            whole=allowance and allowance + (max_visible or PROTOCOL_TOKENS),
+            least=thinking.tokens + 1 if thinking and not final else 1,
+            prices=client.prices,
+        )
+        async with AsyncExitStack() as turn:
+            await turn.enter_async_context(self._reserving)
+            held = meter.reserve_model(wish, kept=None if final else self._kept_for_answer(client))
+            # A call that holds all that is left makes the next wait, since it will give most of it back.
+            if wish.max_tokens is not None or held.bound == "max_tokens":
+                await turn.aclose()
+            # A stop sequence at the server could end the thought.
+            sent = replace(request, max_tokens=held.output_tokens, stop=() if thinking else request.stop)
+            reply, cached = await client.send(sent, self._recording.note)
+        reply = without_thought(reply, thinking)
+        thought = thinking_tokens(reply, may_hide=thinking is not None)
+        if thought != (reply.thinking_tokens or 0):
+            reply = reply.model_copy(update={"thinking_tokens": thought})
+        if thought and thinking is None and reply.truncated and held.bound == "max_tokens" and max_visible:
+            client.thinking = client.thinking or Thinking(0)
+            client.warn("thinks, although it did not in its trial. Calls that this cut off were made again.")
+            self._recording.note("the model was cut off while it thought, so it is asked again with room for that")
+            meter.release(held)
+            return await self._call(client, request, max_visible, share, final)
+        return sent, held, reply, cached
+
+    def _allowance(self, client: ModelClient) -> int:
+        return client.thinking.allowance(self._longest_thought[client]) if client.thinking else 0
+
+    def _question_tokens(self, client: ModelClient) -> int:
+        sees = "images" in client.abilities and not self._conditions.blind
+        images = tuple(blank_like(picture, self._conditions) for picture in self._case.pictures) if sees else ()
+        return client.model.estimate_input(Request((Message(self._case.question.prompt, images),), 1))
+
+    def _kept_for_answer(self, client: ModelClient) -> tuple[int, int]:
+        """The input tokens to keep for the answer, and the thinking tokens, whichever of the arm's models gives it."""
+        clients = filter(None, [self._conditions.client, *self._conditions.roles.values()])
+        return self._question_tokens(client) + EVIDENCE_TOKENS, max(map(self._allowance, clients))
 
     def _seed(self, client: ModelClient, request: Request) -> int:
         """Each repeat of a sampled request has its own seed, so that votes differ and yet can be replayed."""
         seed = self._conditions.seed * SEEDS_PER_REPEAT
         if not request.temperature:
             return seed
-        self._sampled[key := request.digest(client.model)] += 1
+        key = request.digest(client.model.settings.name)
+        self._sampled[key] += 1
         return (seed + self._sampled[key] + int(key[:8], 16)) % 2**31
 
-    async def _sized(self, messages: Sequence[Message]) -> tuple[Message, ...]:
-        """Every arm's model sees images at one size, whatever a node hands in."""
-        if self._conditions.blind:
-            return tuple(replace(message, images=()) for message in messages)
-        size, stretch = self._conditions.image_size, self._conditions.stretch
-
-        def prepare(image: Picture) -> Picture:
-            sized = image.resized(size, stretch=stretch)
-            sized.png()
-            return sized
-
-        async def prepared(image: Picture) -> Picture:
-            work = image.derive(
-                ("sent", size, stretch), lambda: asyncio.ensure_future(asyncio.to_thread(prepare, image))
-            )
-            return await asyncio.shield(work)
-
-        return tuple([replace(m, images=tuple([await prepared(image) for image in m.images])) for m in messages])
+    def _record(
+        self,
+        role: str | None,
+        client: ModelClient,
+        request: Request,
+        held: Reservation,
+        reply: Reply,
+        cached: bool,
+        *,
+        was_cut: bool,
+    ) -> None:
+        """Charge the call and trace it."""
+        meter = self._recording.meter
+        outputs = charged_output(reply, held.output_tokens)
+        spent = meter.settle(held, reply.input_tokens, outputs, reply.cached_input_tokens)
+        meter.usage.seconds += reply.seconds
+        thought = min(reply.thinking_tokens or 0, spent.output_tokens)
+        self._longest_thought[client] = max(self._longest_thought[client], thought)
+        notes = []
+        if reply.input_tokens is None or reply.output_tokens is None:
+            notes.append("usage was not reported, so a high estimate is charged")
+        if was_cut:
+            notes.append(f"the reply ran past its limit ({reply.output_tokens} tokens reported) and was cut")
+        if reply.refusal:
+            notes.append(f"refused: {reply.refusal}")
+        self._recording.sent.update({image.digest: image for image in request.images})
+        call = ModelCall(
+            step=current_step(),
+            messages=tuple(map(_turn, request.messages)),
+            max_tokens=held.output_tokens,
+            offered=request.choices or tuple(tool.name for tool in request.tools),
+            reply=reply.text,
+            reasoning=reply.reasoning,
+            tool_calls=tuple(map(str, reply.tool_calls)),
+            truncated=reply.truncated,
+            input_tokens=spent.input_tokens,
+            output_tokens=spent.output_tokens,
+            thinking_tokens=thought,
+            cached_input_tokens=reply.cached_input_tokens,
+            seconds=reply.seconds,
+            cached=cached,
+            role=role,
+            model=client.label,
+            answered_as=reply.model,
+            sampling=reply.sampling or {},
+            dollars=spent.dollars,
+            notes=tuple(notes),
+            left=meter.left(),
+        )
+        self._recording.add(call)
 
 
 def _turn(message: Message) -> Turn:
-    calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
-    text = "\n".join([message.text, *calls]).strip() if calls else message.text
+    text = "\n".join([message.text, *map(str, message.tool_calls)]).strip() if message.tool_calls else message.text
     return Turn(role=message.role, text=text, images=tuple(image.digest for image in message.images))
-
-
-def _within_limit(reply: Reply, granted: int) -> tuple[Reply, tuple[str, ...]]:
-    """A model that runs past its limit gains nothing by it: the excess is cut off."""
-    notes = []
-    if reply.input_tokens is None or reply.output_tokens is None:
-        notes.append("usage was not reported, so the whole reservation is charged")
-    keep = min(len(reply.text), granted * MAX_CHARS_PER_TOKEN)
-    if reply.output_tokens and reply.output_tokens > granted:
-        keep = min(keep, len(reply.text) * granted // reply.output_tokens)
-    if keep < len(reply.text):
-        notes.append(f"the reply ran past its {granted} tokens ({reply.output_tokens} reported) and was cut")
-        reply = reply.model_copy(update={"text": reply.text[:keep], "truncated": True})
-    return reply, tuple(notes)

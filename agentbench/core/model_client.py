@@ -1,149 +1,198 @@
-"""A model with what a whole run shares: the reply cache, rate limit, retries, and ledger of real spending."""
+"""A model with what a whole run shares: what its preflight found, the reply cache, and the way through outages."""
 
 import asyncio
-import random
-import sqlite3
-import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from functools import cached_property
+from typing import Any
 
-from agentbench.core.budget import Prices
-from agentbench.core.errors import Outage
-from agentbench.core.model import Model, Reply, Request
+from agentbench.core.budget import BUDGETS, PROTOCOL_TOKENS, Budget, Prices
+from agentbench.core.errors import InputError, Outage
+from agentbench.core.files import json_digest
+from agentbench.core.model import Ability, Reply, Request
+from agentbench.core.model_back_end import BackEnd
+from agentbench.core.model_cache import ReplyCache as ReplyCache
+from agentbench.core.model_gate import Gate
+from agentbench.core.model_identity import is_same_model
+from agentbench.core.model_probabilities import condensed
+from agentbench.core.model_sender import Ledger as Ledger
+from agentbench.core.model_sender import Sender
+from agentbench.core.model_thinking import Thinking
+from agentbench.core.model_trials import thinking_in, trial_request, whole_reply
 
-ATTEMPTS = 5
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.4, 120.0
+OUTAGE_SECONDS = 600.0
+FIRST_WAIT_SECONDS = 0.4
 
 
-class ReplyCache:
-    """Replies kept across runs. A cache that cannot be read or written only costs calls: it never raises."""
+class ModelClient:
+    """One model for one run. `code` is a hash of a user's back end, and `said` takes lines for the progress display."""
 
-    def __init__(self, path: Path) -> None:
-        self._db: sqlite3.Connection | None = None
-        with suppress(OSError, sqlite3.Error):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
-            self._db.executescript(
-                "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
-                "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT) WITHOUT ROWID"
+    def __init__(
+        self,
+        model: BackEnd,
+        prices: Prices | None = None,
+        cache: ReplyCache | None = None,
+        *old: Any,
+        concurrency: int | None = None,
+        outage_seconds: float | None = None,
+        said: Callable[[str], None] = lambda text: None,
+        thinking: Thinking | None = None,
+        code: str | None = None,
+    ) -> None:
+        self.model = model
+        self.label = model.settings.label
+        self.prices = prices or model.settings.prices
+        self.thinking = thinking
+        self.cache = cache
+        self._code = code
+        gate = Gate(
+            concurrency or (old[1]._value if old else model.concurrency),
+            model.settings.requests_per_minute,
+            OUTAGE_SECONDS if outage_seconds is None else outage_seconds,
+            lambda text: said(f"{self.label}: {text}"),
+        )
+        self._sender = Sender(model, gate, self.prices, FIRST_WAIT_SECONDS)
+        self._answers_as: str | None = None
+        self._probed: list[Ability] = []
+        self._warnings: dict[str, None] = {}
+        self._asked: dict[str, asyncio.Event] = {}
+
+    async def start(self, *, probe_abilities: bool, needs_images: bool = True) -> None:
+        """Load or reach the model, and make the trial calls. `probe_abilities` adds those for choosing tools."""
+
+        async def send(request: Request) -> Reply:
+            return await self._sender.send(request, lambda text: None)
+
+        try:
+            await self.model.start()
+        except (InputError, Outage):
+            raise
+        except Exception as error:  # a user's back end may raise anything
+            raise InputError(f"{self.label} did not start: {type(error).__name__}: {str(error)[:300]}") from None
+        reply = await self.model.preflight(send, probe_abilities=probe_abilities)
+        if self.model.text_only and needs_images:
+            causes = " ".join(self.model.warnings)
+            raise InputError(f"{self.label} is text-only, so it can only fill a role. {causes}".strip())
+        reply = await whole_reply(send, trial_request(with_image=not self.model.text_only), reply)
+        self.thinking = thinking_in(reply)
+        self._answers_as = reply.model
+        self._probed = ["images", "schema", "logprobs"]
+        if probe_abilities:
+            self._probed += ["tools", "choice"]
+        self._warn_of_findings(reply)
+
+    def _warn_of_findings(self, trial: Reply) -> None:
+        settings = self.model.settings
+        self._is_asked_model(trial)
+        wants_thinking = settings.thinking or settings.reasoning_effort not in (None, "none", "minimal")
+        if settings.thinking is False and self.thinking:
+            raise InputError(f"{self.label} thinks all the same, so thinking=off cannot be used")
+        if wants_thinking and not self.thinking:
+            self.warn("showed no thinking in its trial, so its thinking setting may have no effect.")
+            self.thinking = Thinking(0)
+        if self.model.text_only:
+            self.warn("is text-only, and is sent no image.")
+        if "tools" in self._probed and not self.abilities & {"tools", "choice"}:
+            self.warn(
+                "makes no tool calls and cannot be held to a list, so an agent on it uses only the tools that it "
+                "happens to name, and may be no agent at all."
             )
 
-    def get(self, key: str) -> Reply | None:
-        with suppress(sqlite3.Error, ValueError):
-            if self._db and (row := self._db.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()):
-                return Reply.model_validate_json(row[0])
-        return None
+    def warn(self, predicate: str) -> None:
+        """Add a sentence about this model to `warnings`, once."""
+        self._warnings[f"{self.label} {predicate}"] = None
 
-    def put(self, key: str, reply: Reply) -> None:
-        with suppress(sqlite3.Error):
-            if self._db:
-                self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, reply.model_dump_json()))
+    @property
+    def warnings(self) -> list[str]:
+        """Sentences to print and store. Some come up only during the run."""
+        return [*self.model.warnings, *self._warnings]
 
-    def close(self) -> None:
-        if self._db:
-            self._db.close()
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        abilities = set(self.model.abilities)
+        if not self.model.text_only:
+            abilities.add("images")
+        if self.model.settings.adapter:
+            abilities.add("tuned")
+        return frozenset(abilities)
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What to store with a run. `model_identity.comparable` says which of it a resumed run must match."""
+        found = {
+            "code": self._code,
+            "answers_as": self._answers_as,
+            "thinking_tokens": self.thinking.tokens if self.thinking else None,
+        }
+        known = {key: value for key, value in found.items() if value is not None}
+        return {**self.model.identity, **known, "abilities": sorted(self.abilities), "probed": self._probed}
 
-@dataclass
-class Ledger:
-    """What was really spent: preflights and failed attempts count, and cache hits do not."""
+    @cached_property
+    def key(self) -> str:
+        """A hash of all about the started model that decides its replies."""
+        return json_digest([self.model.identity, self._code, self._answers_as])
 
-    requests: int = 0
-    failures: int = 0
-    cache_hits: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    dollars: float = 0.0
-
-    def __add__(self, other: "Ledger") -> "Ledger":
-        return Ledger(**{name: value + getattr(other, name) for name, value in asdict(self).items()})
-
-
-@dataclass
-class ModelClient:
-    model: Model
-    prices: Prices | None = None
-    cache: ReplyCache | None = None
-    requests_per_minute: float | None = None
-    seats: AbstractAsyncContextManager[None] = field(default_factory=nullcontext)
-    ledger: Ledger = field(default_factory=Ledger)
-    _next_start: float = 0.0
-    _fatal: Outage | None = None
-    _asked: dict[str, asyncio.Event] = field(default_factory=dict)
-
-    async def start(self, *, probe_abilities: bool) -> None:
-        async def send(request: Request) -> Reply:
-            return await self._live(request, lambda text: None)
-
-        await self.model.start(send, probe_abilities=probe_abilities)
+    def budget_warning(self, budget: Budget, calls: int = 1) -> str | None:
+        """A sentence if the model thinks for longer than this budget may pay for in so many calls a case."""
+        if self.thinking is None:
+            return None
+        needed = min(calls, budget.model_calls or calls) * self.thinking.allowance() + PROTOCOL_TOKENS
+        remedies = []
+        if budget.output_tokens is not None and budget.output_tokens < needed:
+            enough = (name for name, named in BUDGETS.items() if (named.output_tokens or needed) >= needed)
+            remedies.append(f"--budget {next(enough)}")
+        if budget.dollars is not None and self.prices and budget.dollars < self.prices.of(0, needed):
+            remedies.append(f"dollars above {self.prices.of(0, needed):.2g}")
+        if not remedies:
+            return None
+        return (
+            f"{self.label} thinks before it answers ({self.thinking.tokens:,} tokens in its trial), and a case may "
+            f"need {needed:,} output tokens. This budget cannot pay for that, and an answer that is cut off counts "
+            f"as wrong; use {' with '.join(remedies)}."
+        )
 
     def spent(self) -> Ledger:
         """The ledger since it was last asked for."""
-        ledger, self.ledger = self.ledger, Ledger()
+        ledger = self._sender.ledger
+        self._sender.ledger = Ledger()
         return ledger
 
     async def send(self, request: Request, note: Callable[[str], None]) -> tuple[Reply, bool]:
         """The reply, and whether it came from the cache."""
         if self.cache is None:
-            return await self._live(request, note), False
-        key = request.digest(self.model)
-        if reply := self.cache.get(key):
-            self.ledger.cache_hits += 1
-            return reply, True
-        if key in self._asked:
-            await self._asked[key].wait()
-            return await self.send(request, note)
+            return (await self._live(request, note))[0], False
+        key = request.digest(self.key)
         # The questions on one image ask for the same findings at the same time.
+        while key in self._asked:
+            await self._asked[key].wait()
+        if reply := self.cache.get(key):
+            self._sender.ledger.cache_hits += 1
+            return reply, True
         self._asked[key] = asyncio.Event()
         try:
-            self.cache.put(key, reply := await self._live(request, note))
+            reply, is_asked_model = await self._live(request, note)
+            if is_asked_model and not reply.refusal:
+                self.cache.put(key, reply)
         finally:
             self._asked.pop(key).set()
         return reply, False
 
-    async def _live(self, request: Request, note: Callable[[str], None]) -> Reply:
-        reply = await self._with_retries(request, note)
-        inputs = self.model.estimate_input(request) if reply.input_tokens is None else reply.input_tokens
-        outputs = request.max_tokens if reply.output_tokens is None else reply.output_tokens
-        self.ledger.input_tokens += inputs
-        self.ledger.output_tokens += outputs
-        self.ledger.dollars += self.prices.of(inputs, outputs) if self.prices else 0
-        return reply
+    async def _live(self, request: Request, note: Callable[[str], None]) -> tuple[Reply, bool]:
+        reply = await self._sender.send(request, note)
+        if reply.tokens:
+            reply = reply.model_copy(update={"tokens": condensed(reply.tokens, request.labels)})
+        is_asked_model = self._is_asked_model(reply)
+        if not is_asked_model:
+            note(f"the server answered as {reply.model}")
+        return reply, is_asked_model
 
-    async def _with_retries(self, request: Request, note: Callable[[str], None]) -> Reply:
-        attempt = 0
-        while True:
-            attempt += 1
-            try:
-                return await self._attempt(request)
-            except Outage as outage:
-                if not outage.retry or attempt == ATTEMPTS:
-                    raise
-                backoff = FIRST_WAIT_SECONDS * 2 ** (attempt - 1) * random.uniform(1, 1.3)
-                wait = min(LONGEST_WAIT_SECONDS, backoff if outage.wait is None else outage.wait)
-                note(f"attempt {attempt} failed, retrying in {wait:.1f} s: {outage}")
-                await asyncio.sleep(wait)
+    def _is_asked_model(self, reply: Reply) -> bool:
+        expected = self.model.answers_as or self._answers_as
+        if not reply.model or not expected or reply.model == expected or is_same_model(expected, reply.model):
+            return True
+        self.warn(f"was asked, but the server answered as {reply.model}. Those replies are scored and not cached.")
+        return False
 
-    async def _attempt(self, request: Request) -> Reply:
-        async with self.seats:
-            await self._turn()
-            if self._fatal:
-                raise Outage(str(self._fatal), fatal=True)
-            self.ledger.requests += 1
-            try:
-                return await self.model.complete(request)
-            except Outage as outage:
-                self.ledger.failures += 1
-                if outage.fatal:
-                    self._fatal = outage
-                raise
-
-    async def _turn(self) -> None:
-        """Spaces requests evenly, which keeps under a limit however the server counts its minute."""
-        if self.requests_per_minute:
-            now = time.monotonic()
-            start = max(now, self._next_start)
-            self._next_start = start + 60 / self.requests_per_minute
-            await asyncio.sleep(start - now)
+    async def close(self) -> None:
+        await self.model.close()
+        if self.cache:
+            self.cache.close()

@@ -14,7 +14,11 @@ class Turn(Frozen):
 
 
 class ModelCall(Frozen):
-    """`role` is None for the arm's own model. Runs of format 1 have no `model` or `dollars`."""
+    """One call. `role` is None for the arm's own model, and `answered_as` is the server's name for the model.
+
+    `sampling` holds the settings that were sent. `output_tokens` includes the thinking, and `input_tokens` the
+    cached ones. Runs of format 1 have nothing from `role` to `sampling`.
+    """
 
     kind: Literal["model"] = "model"
     step: str
@@ -33,6 +37,10 @@ class ModelCall(Frozen):
     role: str | None = None
     model: str | None = None
     dollars: float = 0.0
+    answered_as: str | None = None
+    thinking_tokens: int = 0
+    cached_input_tokens: int = 0
+    sampling: dict[str, Any] = Field(default_factory=dict)
     left: dict[str, float]
 
 

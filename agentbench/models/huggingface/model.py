@@ -5,11 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import ValidationError
-
-from agentbench.core.errors import InputError, Outage, invalid, missing_extra, unknown
+from agentbench.core.errors import InputError, Outage, missing_extra
 from agentbench.core.frozen import Frozen
-from agentbench.core.model import Ability, ModelSettings, Reply, Request, Send
+from agentbench.core.model import ModelSettings, Reply, Request
+from agentbench.core.model_back_end import BackEnd
 from agentbench.models.huggingface.checkpoint import OFFLINE_HINT, adapter_identity, revision
 
 if TYPE_CHECKING:
@@ -24,15 +23,16 @@ class Engine(Frozen):
     image_splitting: bool = False
 
 
-class InProcessModel:
+class InProcessModel(BackEnd):
+    prefix = "hf"
+    description = "a Hugging Face ID or folder, in this process"
+    Engine = Engine
+    uses = ("adapter",)
+    abilities = frozenset({"choice"})
+
     def __init__(self, settings: ModelSettings) -> None:
-        self.abilities: frozenset[Ability] = frozenset({"choice"})
-        for key in settings.engine.keys() - Engine.model_fields.keys():
-            raise unknown(f"engine option of {settings.name}", key, Engine.model_fields)
-        try:
-            self._engine = Engine.model_validate(settings.engine)
-        except ValidationError as error:
-            raise invalid(f"{settings.name}: engine", error) from None
+        super().__init__(settings)
+        self._engine = self.engine
         if settings.adapter and not find_spec("peft"):
             raise missing_extra("a LoRA adapter", "tune")
         self._settings = settings
@@ -50,7 +50,7 @@ class InProcessModel:
     def identity(self) -> dict[str, Any]:
         return self._identity
 
-    async def start(self, send: Send, *, probe_abilities: bool) -> None:
+    async def start(self) -> None:
         self._generator = await asyncio.wrap_future(self._thread.submit(self._load))
         self._identity["dtype"] = self._generator.precision
 

@@ -1,200 +1,116 @@
 """Any OpenAI-compatible server, or several that serve the same model."""
 
 import asyncio
-import math
+import json
 import os
-import re
-import time
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-import openai
-
-from agentbench.core.errors import InputError, Outage, unknown
+from agentbench.core.errors import InputError, Outage
 from agentbench.core.image import Picture
-from agentbench.core.model import Ability, Message, ModelSettings, Reply, Request, Send, ToolSpec
-from agentbench.models.huggingface.checkpoint import adapter_identity
-from agentbench.models.openai.wire import Dialect, read_completion, request_body
-from agentbench.models.vllm.server import ADAPTER_NAME, vllm_command
+from agentbench.core.model import ModelSettings, Reply, Request, Send
+from agentbench.core.model_trials import shows
+from agentbench.models.openai.reply import read_completion
+from agentbench.models.openai.request import request_body, sampling_fields
+from agentbench.models.served.back_end import Served
+from agentbench.models.served.faults import HttpError
+from agentbench.models.served.image_tokens import tokens_by_name
 
-DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
-MAX_REPLY_BYTES = 4 * 2**20
-# For estimates only. Qwen-VL's 28 px patch is the densest in common use, and English runs near 4 characters.
-PATCH_PX, CHARS_PER_TOKEN, TOKENS_PER_MESSAGE = 28, 3.5, 8
-# How long a server that failed is passed over while others are up.
-REST_SECONDS = 10
-SPENT_QUOTA = ("insufficient_quota", "billing_hard_limit", "insufficient credit")
+if TYPE_CHECKING:
+    from agentbench.models.served.http import Http
 
-
-@dataclass
-class _Server:
-    client: openai.AsyncOpenAI
-    busy: int = 0
-    served: int = 0
-    resting_until: float = 0.0
+LISTING_SECONDS = 10
+# What one token's entry in the log-probabilities takes. They do not count against the limit on a reply's size.
+LOGPROB_BYTES = 120
 
 
-class ServedModel:
+class ServedModel(Served):
+    prefix = "openai"
+    description = "NAME on any OpenAI-compatible server: --base-url, or else OpenAI itself"
+    key_variable = "OPENAI_API_KEY"
+    url_variable = "OPENAI_BASE_URL"
+    default_url: ClassVar[str | None] = "https://api.openai.com/v1"
+    optional = ("temperature", "seed", "top_p", "stop", "logprobs", "many_logprobs")
+    reserved = (
+        *("model", "messages", "max_tokens", "max_completion_tokens", "seed", "n", "stream"),
+        *("tools", "response_format", "structured_outputs", "stop", "logprobs", "top_logprobs"),
+    )
+
     def __init__(self, settings: ModelSettings) -> None:
-        self.abilities: frozenset[Ability] = frozenset()
-        self._settings = settings
-        self._dialect = Dialect()
-        self._variable = settings.api_key_env or DEFAULT_KEY_VARIABLE
-        # A server that this run starts itself is never sent the user's key.
-        self._key = "" if settings.back_end == "vllm" else os.environ.get(self._variable, "").strip()
-        self._urls = settings.base_url or tuple(filter(None, [os.environ.get("OPENAI_BASE_URL")]))
-        self._name = ADAPTER_NAME if settings.back_end == "vllm" and settings.adapter else settings.target
-        self._servers: list[_Server] = []
-        if settings.back_end == "vllm":
-            vllm_command(settings)
-        for url in self._urls:
-            _check_url(url)
-        if not self._key and settings.back_end != "vllm" and (settings.api_key_env or not self._urls):
-            other = "" if self._urls else ", or give --base-url for a server of your own"
-            raise InputError(f"{settings.name}: set its key in the variable {self._variable}{other}")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"{settings.name}: the key in {self._variable} holds characters that no key has")
-        if settings.back_end == "openai" and (settings.engine or settings.adapter):
-            raise InputError(f"{settings.name}: engine and adapter are for hf: and vllm: models")
+        super().__init__(settings)
+        self._has_choice_field = True
+        template = settings.extra_body.get("chat_template_kwargs", {})
+        if not isinstance(template, dict):
+            raise InputError(f"{settings.name}: chat_template_kwargs in extra_body must be a mapping")
+        has_effort = "reasoning_effort" in settings.extra_body
+        if settings.reasoning_effort and has_effort:
+            raise InputError(f"{settings.name}: reasoning_effort is given twice, once in extra_body")
+        if settings.thinking is not None and (has_effort or template.keys() & {"enable_thinking", "thinking"}):
+            raise InputError(f"{settings.name}: thinking is set twice, once in extra_body")
+
+    def ways(self) -> Sequence[dict[str, Any]]:
+        thinking = self.settings.thinking
+        switches: list[dict[str, Any]] = [{}]
+        if thinking is not None:
+            # Qwen's and GLM's templates read the first name, and DeepSeek's and Kimi's the second.
+            switches = [{"chat_template_kwargs": {"enable_thinking": thinking, "thinking": thinking}}]
+            if not self.settings.reasoning_effort:
+                switches.append({"reasoning_effort": "medium" if thinking else "none"})
+            switches.append({})
+        limits = ("max_tokens", "max_completion_tokens")
+        return [{"limit": limit, "thinking": switch} for switch in switches for limit in limits]
+
+    def connect(self, url: str, http: "Http") -> Any:
+        return url.rstrip("/"), http
+
+    async def ask(self, connection: Any, request: Request, limit_complaint: str | None) -> Reply:
+        from agentbench.models.served.http import MAX_REPLY_BYTES, too_large
+
+        sampling = sampling_fields(request, self.settings, self.dialect, bounded=limit_complaint is None)
+        body = request_body(self.served_name, request, sampling, self._has_choice_field)
+        entries = request.max_tokens * (1 + sampling["top_logprobs"]) if "top_logprobs" in sampling else 0
+        reply = read_completion(await self.post(connection, body, entries * LOGPROB_BYTES), request, sampling)
+        if len(reply.text) + len(reply.reasoning) > MAX_REPLY_BYTES:
+            raise too_large()
+        return reply
 
     @property
-    def identity(self) -> dict[str, Any]:
-        own_server = self._settings.back_end == "vllm"
-        return {
-            "name": self._settings.name,
-            "servers": [] if own_server else sorted(self._urls),
-            **self._settings.model_dump(include={"engine", "extra_body"}, exclude_defaults=True),
-            **adapter_identity(self._settings),
-            **({"refused": sorted(self._dialect.refused)} if self._dialect.refused else {}),
-        }
+    def served_name(self) -> str:
+        """The name to ask the server for."""
+        return self.settings.target
 
-    async def start(self, send: Send, *, probe_abilities: bool) -> None:
-        self._servers = [
-            _Server(openai.AsyncOpenAI(base_url=url, api_key=self._key or "none", max_retries=0, timeout=None))
-            for url in self._urls or (None,)
-        ]
-        grey = Picture(np.full((64, 64, 3), 128, np.uint8))
+    async def post(self, connection: Any, body: bytes, spare_bytes: int) -> bytes:
+        """Send a chat completion's body, and give the reply's."""
+        url, http = connection
+        reply: bytes = await http.fetch("POST", f"{url}/chat/completions", self._headers, body, spare_bytes=spare_bytes)
+        return reply
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {self.key or 'none'}"}
+        for header, variable in (("OpenAI-Organization", "OPENAI_ORG_ID"), ("OpenAI-Project", "OPENAI_PROJECT_ID")):
+            if self.key and os.environ.get(variable):
+                headers[header] = os.environ[variable]
+        return headers
+
+    async def holds_to_choices(self, send: Send) -> bool:
+        self._has_choice_field = await shows("choice", send)
+        return self._has_choice_field or await shows("choice", send)
+
+    async def model_names(self, connection: Any) -> list[str]:
+        url, http = connection
         try:
-            await send(Request((Message("Reply with the word ready.", (grey,)),), 16))
-        except Outage as outage:
-            if outage.fatal or outage.status not in (400, 404, 415, 422):
-                raise
-            names = await self._names()
-            if names and self._name not in names:
-                raise unknown(f"model at {self._servers[0].client.base_url}", self._name, names) from None
-            raise InputError(f"{self._settings.name} refused a trial request with an image: {outage}") from None
-        if probe_abilities:
-            self.abilities = await self._probe(send)
+            async with asyncio.timeout(LISTING_SECONDS):
+                listing = json.loads(await http.fetch("GET", f"{url}/models", self._headers))
+            return [str(model["id"]) for model in listing["data"]]
+        except (HttpError, Outage, TimeoutError, ValueError, LookupError, TypeError):
+            return []
 
-    async def _names(self) -> list[str]:
-        with suppress(openai.OpenAIError, TimeoutError, ValueError, AttributeError, TypeError):
-            async with asyncio.timeout(10):
-                return [model.id for model in (await self._servers[0].client.models.list()).data]
-        return []
-
-    async def _probe(self, send: Send) -> frozenset[Ability]:
-        """Servers accept fields that they ignore, so only a reply that shows an ability proves it."""
-
-        async def attempt(text: str, **offer: Any) -> Reply:
-            try:
-                return await send(Request((Message(text),), 256, **offer))
-            except Outage as outage:
-                if outage.fatal or outage.status is None or outage.status == 429:
-                    raise
-                return Reply(text="")
-
-        found: set[Ability] = set()
-        clock = ToolSpec(name="read_clock", description="Gives the time.")
-        if (await attempt("Call read_clock to learn the time.", tools=(clock,))).tool_calls:
-            found.add("tools")
-        words = ("zq_seven", "zq_eight")
-        for self._dialect.choice_as in ("structured_outputs", "json_schema"):
-            if (await attempt("Name a colour.", choices=words)).text.strip() in words:
-                found.add("choice")
-                break
-        return frozenset(found)
-
-    def estimate_input(self, request: Request) -> int:
-        return estimate_tokens(request)
-
-    async def complete(self, request: Request) -> Reply:
-        body = {**self._settings.extra_body, **request_body(self._name, request, self._dialect)}
-        start = time.monotonic()
-        server = min(self._servers, key=lambda one: (one.resting_until > start, one.busy, one.served))
-        server.busy += 1
-        server.served += 1
-        try:
-            async with asyncio.timeout(self._settings.timeout):
-                # The SDK's typed call walks the whole body and reply, which costs more than all the rest.
-                raw = await server.client.post("/chat/completions", body=body, cast_to=bytes)
-            if len(raw) > MAX_REPLY_BYTES:
-                raise Outage(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB")
-            if self._key:
-                raw = self._hidden(raw.decode(errors="replace")).encode()
-            return read_completion(raw, request, time.monotonic() - start)
-        except openai.APIStatusError as error:
-            outage = self._refusal(error, body)
-        except openai.APIError as error:
-            cause = self._hidden(str(error.__cause__ or error) or type(error.__cause__).__name__)
-            outage = Outage(f"no connection to {server.client.base_url} ({cause})", retry=True)
-        except TimeoutError:
-            outage = Outage(f"no reply within {self._settings.timeout:g} s", retry=True)
-        finally:
-            server.busy -= 1
-        if outage.retry:
-            server.resting_until = time.monotonic() + REST_SECONDS
-        raise outage
-
-    def _refusal(self, error: openai.APIStatusError, sent: dict[str, Any]) -> Outage:
-        status, text = error.status_code, self._hidden(error.response.text)
-        message = f"HTTP {status}: {' '.join(text.split())[:300]}"
-        if status in (401, 403):
-            return Outage(f"the server refused the key in {self._variable} (HTTP {status})", fatal=True)
-        if status == 402 or any(word in text.lower() for word in SPENT_QUOTA):
-            return Outage(f"the account's quota is spent ({message})", fatal=True)
-        if status in (400, 422) and self._dialect.learn(text, sent):
-            return Outage(message, retry=True, wait=0, status=status)
-        retry = status in (408, 409, 425, 429) or status >= 500
-        return Outage(message, retry=retry, wait=_retry_after(error.response.headers), status=status)
-
-    def _hidden(self, text: str) -> str:
-        """Servers echo keys in their errors. A placeholder such as EMPTY is no secret, and may be a word."""
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
-
-    async def close(self) -> None:
-        for server in self._servers:
-            await server.client.close()
+    @classmethod
+    def image_tokens(cls, settings: ModelSettings, image: Picture) -> int:
+        return tokens_by_name(settings.target, image) or super().image_tokens(settings, image)
 
 
 def estimate_tokens(request: Request) -> int:
-    text = sum(len(m.text) + sum(len(call.arguments) for call in m.tool_calls) for m in request.messages)
-    text += sum(len(tool.model_dump_json()) for tool in request.tools)
-    images = sum(math.ceil(i.width / PATCH_PX) * math.ceil(i.height / PATCH_PX) for i in request.images)
-    return math.ceil(text / CHARS_PER_TOKEN) + images + TOKENS_PER_MESSAGE * len(request.messages)
-
-
-def _check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if re.search(r"[@?]", url):
-        raise InputError("a base URL is stored with the run, so it may hold no password or query; use a key")
-    if not usable:
-        raise InputError(f"base URL {url!r}: expected an address such as http://localhost:8000/v1")
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        with suppress(KeyError, ValueError):
-            if math.isfinite(seconds := float(headers[name]) * unit):
-                return max(0.0, seconds)
-    with suppress(KeyError, ValueError, TypeError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+    return ServedModel.estimate_offline(ServedModel.settings, request)

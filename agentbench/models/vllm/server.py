@@ -19,6 +19,7 @@ from agentbench.core.model import ModelSettings
 START_SECONDS = 3600
 OURS = ("host", "port", "uds", "api_key", "hf_token", "served_model_name")
 ADAPTER_NAME = "adapter"
+LOG_TAIL_BYTES = 40_000
 
 
 def vllm_command(settings: ModelSettings) -> list[str]:
@@ -29,12 +30,17 @@ def vllm_command(settings: ModelSettings) -> list[str]:
     if settings.target.startswith("-"):
         raise InputError(f"{settings.name}: expected vllm: and a Hugging Face id or a folder")
     command = [program, "serve", settings.target]
-    for key, value in settings.engine.items():
-        if (name := key.lstrip("-").replace("-", "_")) in OURS:
+    options = {key.lstrip("-").replace("-", "_"): value for key, value in settings.engine.items()}
+    # Else vLLM applies the checkpoint's own top_k and repetition penalty, and Qwen2-VL's votes are all the same.
+    options.setdefault("generation_config", "vllm")
+    for name, value in options.items():
+        if name in OURS:
             raise InputError(
-                f"{settings.name}: the engine option {key} cannot be set; serve it yourself and use openai:"
+                f"{settings.name}: the engine option {name} cannot be set; serve it yourself and use openai:"
             )
         flag = name.replace("_", "-")
+        # A value in a model's brackets arrives as text.
+        value = {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
         if isinstance(value, bool):
             command.append(f"--{flag}" if value else f"--no-{flag}")
         elif isinstance(value, list):
@@ -48,13 +54,16 @@ def vllm_command(settings: ModelSettings) -> list[str]:
 
 @contextmanager
 def serving(settings: ModelSettings, log: Path, say: Callable[[str], None]) -> Iterator[str]:
+    """Give the address of a server that answers."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = [*vllm_command(settings), "--host", "127.0.0.1", "--port", str(port)]
     environment = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", **os.environ}
     environment.pop("VLLM_API_KEY", None)
-    with log.open("wb") as output:
+    # The models of a run, and its roles' at the same time, write to one log.
+    with log.open("ab") as output:
+        start_of_log = output.tell()
         tether = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("tether.py")), *command],
             stdin=subprocess.PIPE,
@@ -67,8 +76,8 @@ def serving(settings: ModelSettings, log: Path, say: Callable[[str], None]) -> I
         start = time.monotonic()
         while not _is_healthy(port):
             if tether.poll() is not None or time.monotonic() - start > START_SECONDS:
-                raise InputError(f"{settings.name}: vllm serve did not start. It said: {_cause(log)}")
-            say(f"waiting for vLLM, {time.monotonic() - start:.0f} s: {_last_lines(log)[-1][-70:]}")
+                raise InputError(f"{settings.name}: vllm serve did not start. It said: {_cause(log, start_of_log)}")
+            say(f"waiting for vLLM, {time.monotonic() - start:.0f} s: {_lines(log, start_of_log)[-1][-70:]}")
             time.sleep(0.3)
         yield f"http://127.0.0.1:{port}/v1"
     finally:
@@ -85,13 +94,16 @@ def _is_healthy(port: int) -> bool:
     return False
 
 
-def _last_lines(log: Path) -> list[str]:
-    text = log.read_bytes()[-40_000:].decode(errors="replace")
+def _lines(log: Path, start: int) -> list[str]:
+    """The last lines that the log has gained since the byte at `start`."""
+    with log.open("rb") as stream:
+        stream.seek(max(start, log.stat().st_size - LOG_TAIL_BYTES))
+        text = stream.read().decode(errors="replace")
     return [line.strip() for line in text.splitlines() if line.strip()] or ["nothing yet"]
 
 
-def _cause(log: Path) -> str:
+def _cause(log: Path, start: int) -> str:
     """The first error, since later ones only pass it on; else the last line."""
-    lines = _last_lines(log)
+    lines = _lines(log, start)
     errors = (line for line in lines if ("Error: " in line or "error: " in line) and "WARNING" not in line)
     return next(errors, lines[-1])[-400:]

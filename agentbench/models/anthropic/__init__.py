@@ -1,0 +1,1 @@
+"""The `anthropic:` back end: Claude, through its makers' SDK."""

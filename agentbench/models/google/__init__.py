@@ -1,0 +1,1 @@
+"""The `google:` back end: the Gemini Developer API, through its makers' SDK."""

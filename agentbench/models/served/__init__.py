@@ -1,0 +1,1 @@
+"""What every back end that reaches its model over HTTP shares."""

@@ -1,0 +1,182 @@
+"""A model behind one or several HTTP servers. A provider's class adds its wire format."""
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from agentbench.core.errors import InputError, Outage, Refused, missing_extra
+from agentbench.core.model import Ability, ModelSettings, Reply, Request, Send
+from agentbench.core.model_back_end import BackEnd
+from agentbench.core.model_trials import shows, trial_request
+from agentbench.models.served.dialect import Dialect, learn_dialect
+from agentbench.models.served.faults import CUT_OFF, LIMIT_TOO_LARGE, TOO_LONG, HttpError
+from agentbench.models.served.secrets import SHORTEST_KEY, Secrets, check_url, read_key, secret_parts, storable_url
+
+if TYPE_CHECKING:
+    from agentbench.models.served.http import Http
+
+# How long a server that failed is passed over while others are up.
+REST_SECONDS = 10
+# Unless the user sets a timeout, a long reply has time to come at this rate, up to a limit.
+SLOWEST_TOKENS_A_SECOND = 10
+LONGEST_TIMEOUT_SECONDS = 1800
+
+
+@dataclass
+class _Server:
+    connection: Any
+    busy: int = 0
+    served: int = 0
+    resting_until: float = 0.0
+
+
+class Served(BackEnd):
+    """`optional` are the fields that a server may refuse, the most wanted first. `reserved` are ours to set.
+
+    `sdk` is the module that the extra named `prefix` installs.
+    """
+
+    uses: ClassVar[tuple[str, ...]] = ("api_key_env", "extra_body", "reasoning_effort", "thinking")
+    concurrency = 8
+    takes_base_url = True
+    costs_money = True
+    key_variable: ClassVar[str]
+    url_variable: ClassVar[str]
+    default_url: ClassVar[str | None] = None
+    optional: ClassVar[tuple[str, ...]]
+    reserved: ClassVar[tuple[str, ...]]
+    sdk: ClassVar[str | None] = None
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        if self.sdk and not (find_spec(self.sdk.partition(".")[0]) and find_spec(self.sdk)):
+            raise missing_extra(settings.name, self.prefix)
+        self.answers_as = settings.target
+        self.dialect = Dialect()
+        self._variable = settings.api_key_env or self.key_variable
+        self._servers: list[_Server] = []
+        self._http: Http | None = None
+        self._trial: Request | None = None
+        self.key, self.urls = self._key_and_urls()
+        for url in self.urls:
+            check_url(url, self.key)
+        for name in settings.extra_body:
+            if name in self.reserved:
+                raise InputError(f"{settings.name}: extra_body cannot set {name}, which the run sets for each call")
+        if len(self.key) >= SHORTEST_KEY and self.key in json.dumps(settings.extra_body, default=str):
+            raise InputError(f"{settings.name}: extra_body is stored with the run, so it cannot hold the key")
+
+    def _key_and_urls(self) -> tuple[str, tuple[str, ...]]:
+        name = self.settings.name
+        key = read_key(self._variable, name)
+        urls = self.settings.base_url or tuple(filter(None, [os.environ.get(self.url_variable)]))
+        if not urls and self.default_url is None:
+            raise InputError(f"{name}: give its address with --base-url, or in the variable {self.url_variable}")
+        if not key and (self.settings.api_key_env or not urls):
+            other = "" if urls else ", or give --base-url for a server of your own"
+            raise InputError(f"{name}: set its key in the variable {self._variable}{other}")
+        return key, urls or (str(self.default_url),)
+
+    def connect(self, url: str, http: "Http") -> Any:
+        """Whatever `ask` needs to reach one server."""
+        raise NotImplementedError
+
+    async def ask(self, connection: Any, request: Request, limit_complaint: str | None) -> Reply:
+        """Send one request in `self.dialect`. With a `limit_complaint`, ask for only as many tokens as fit."""
+        raise NotImplementedError
+
+    def ways(self) -> Sequence[dict[str, Any]]:
+        """The ways in which servers of this kind spell the settings, in the order to try them."""
+        return [{}]
+
+    async def model_names(self, connection: Any) -> list[str]:
+        """The models that a server lists, for an error message."""
+        return []
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        identity = {**super().identity, "servers": sorted(storable_url(url, self.key) for url in self.urls)}
+        refused = sorted(self.dialect.left_out & {"temperature", "top_p", "seed"})
+        return {**identity, "refused": refused} if refused else identity
+
+    async def start(self) -> None:
+        from agentbench.models.served.http import Http
+
+        in_addresses = [part for url in self.urls for part in secret_parts(url, self.key)]
+        self._http = Http(Secrets([self.key]), Secrets([self.key, *in_addresses]))
+        self._servers = [_Server(self.connect(url, self._http)) for url in self.urls]
+
+    async def preflight(self, send: Send, *, probe_abilities: bool) -> Reply:
+        reply = await learn_dialect(self, send, self._servers[0].connection)
+        self._trial = trial_request(with_image=False)
+        found: set[Ability] = {"logprobs"} if reply.tokens else set()
+        if await shows("schema", send):
+            found.add("schema")
+        if probe_abilities and await shows("tools", send):
+            found.add("tools")
+        if probe_abilities and await self.holds_to_choices(send):
+            found.add("choice")
+        self.abilities = frozenset(found)
+        return reply
+
+    async def holds_to_choices(self, send: Send) -> bool:
+        """Whether a reply can be held to a list. Most servers do that by a schema."""
+        return await shows("choice", send)
+
+    async def complete(self, request: Request) -> Reply:
+        now = time.monotonic()
+        server = min(self._servers, key=lambda one: (one.resting_until > now, one.busy, one.served))
+        server.busy += 1
+        server.served += 1
+        seconds = self._timeout(request)
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._exchange(server.connection, request)
+        except TimeoutError:
+            server.resting_until = time.monotonic() + REST_SECONDS
+            raise Outage(f"no reply within {seconds:g} s", retry=True) from None
+        except Outage as outage:
+            if outage.retry:
+                server.resting_until = time.monotonic() + REST_SECONDS
+            raise
+        finally:
+            server.busy -= 1
+
+    def _timeout(self, request: Request) -> float:
+        if self.settings.timeout != ModelSettings.model_fields["timeout"].default:
+            return self.settings.timeout
+        return max(self.settings.timeout, min(request.max_tokens // SLOWEST_TOKENS_A_SECOND, LONGEST_TIMEOUT_SECONDS))
+
+    async def _exchange(self, connection: Any, request: Request, limit_complaint: str | None = None) -> Reply:
+        try:
+            return await self.ask(connection, request, limit_complaint)
+        except HttpError as error:
+            if error.says(CUT_OFF):
+                return Reply(text="", truncated=True, output_tokens=request.max_tokens)
+            # The budget may allow more output than the model's context or its own limit does.
+            if limit_complaint is None and (error.says(LIMIT_TOO_LARGE) or error.says(TOO_LONG)):
+                return await self._exchange(connection, request, error.text)
+            if error.is_unexplained_403 and await self._key_still_works(connection):
+                raise Refused(f"the provider declined it ({error})") from None
+            raise error.meaning(self._variable) from None
+
+    async def _key_still_works(self, connection: Any) -> bool:
+        if self._trial is None:
+            return False
+        try:
+            await self.ask(connection, self._trial, None)
+        except HttpError as error:
+            if error.status in (401, 403):
+                return False
+            if not error.says(CUT_OFF):
+                raise error.meaning(self._variable) from None
+        return True
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()

@@ -1,0 +1,66 @@
+"""A vLLM server that the run starts and stops, spoken to as any OpenAI-compatible one."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from agentbench.core.model import ModelSettings
+from agentbench.models.huggingface.checkpoint import adapter_identity
+from agentbench.models.openai.model import ServedModel
+from agentbench.models.vllm.server import ADAPTER_NAME, serving, vllm_command
+
+
+class VllmFlags(BaseModel, extra="allow"):
+    """Any of `vllm serve`'s own flags."""
+
+
+class VllmModel(ServedModel):
+    prefix = "vllm"
+    description = "a Hugging Face ID or folder on a vLLM server that the run starts and stops"
+    Engine = VllmFlags
+    uses = ("base_url", "adapter", "extra_body", "reasoning_effort", "thinking")
+    takes_base_url = False
+    costs_money = False
+    starts_server = True
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        vllm_command(settings)
+        self.answers_as = self.served_name
+        self._adapter = adapter_identity(settings)
+        self._own_server = ExitStack()
+
+    def _key_and_urls(self) -> tuple[str, tuple[str, ...]]:
+        """A server that this run starts is never sent the user's key."""
+        return "", self.settings.base_url
+
+    @property
+    def served_name(self) -> str:
+        return ADAPTER_NAME if self.settings.adapter else self.settings.target
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {**super().identity, "servers": [], **self._adapter}
+
+    @classmethod
+    @contextmanager
+    def serving(cls, settings: ModelSettings, folder: Path, said: Callable[[str], None]) -> Iterator[ModelSettings]:
+        with serving(settings, folder / "vllm.log", said) as url:
+            yield settings.model_copy(update={"base_url": (url,)})
+
+    async def start(self) -> None:
+        """Outside a run, nothing has started the server yet."""
+        if not self.urls:
+            folder = Path(self._own_server.enter_context(tempfile.TemporaryDirectory()))
+            server = self.serving(self.settings, folder, lambda text: None)
+            self.urls = (await asyncio.to_thread(self._own_server.enter_context, server)).base_url
+        await super().start()
+
+    async def close(self) -> None:
+        await super().close()
+        await asyncio.to_thread(self._own_server.close)
