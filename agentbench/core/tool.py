@@ -9,6 +9,7 @@ from numpy.random import Generator
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agentbench.core.case import Eye
+from agentbench.core.drawn import Drawn
 from agentbench.core.errors import invalid, unknown
 from agentbench.core.image import Picture
 
@@ -65,6 +66,8 @@ class Tool(Generic[Result]):
     domain: tuple[str, ...] = ()
     # For the `corrupt` control: turns a result into one that looks as usual and says nothing of the eye.
     corrupt: Callable[[Result, Generator, Scene], Result] | None = None
+    # For the `oracle` control: given what experts drew, a stand-in for `run`, or None if they drew nothing for it.
+    oracle: Callable[[Drawn], Callable[..., Result] | None] | None = None
     # Raises InputError if the files in a user's weights folder do not suit it. Called before a run.
     check_weights: Callable[[Path], object] | None = None
     # Whether `react`, `tools_in_prompt` and LangChain agents are offered it.
