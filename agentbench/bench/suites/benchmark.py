@@ -22,6 +22,8 @@ class Benchmark:
     name: str
     load: Callable[[DataOptions], Dataset | Iterable[Item]]
     _: KW_ONLY
+    # For `agentbench list`.
+    description: str = ""
     # Whether a path holds its data. Without this, it is used only when it is named.
     recognises: Callable[[Path], bool] = lambda path: False
     # Whether the options alone show that the data are its own, as a column mapped to `question` does.
