@@ -77,7 +77,8 @@ def test_sectors_split_on_the_diagonals_and_temporal_is_the_foveas_side():
 def test_a_fingerprint_survives_resizing_compression_and_a_mirror():
     known = Fingerprints([fingerprint(scene(1411).picture)])
     assert fingerprint(load_picture(scene(300).picture.mirrored().jpeg(60))) in known
-    assert fingerprint(Picture(cv2.flip(scene().picture.pixels, 0))) not in known
+    assert fingerprint(Picture(cv2.flip(scene().picture.pixels, -1))) in known
+    assert fingerprint(Picture(np.rot90(scene().picture.pixels))) not in known
 
 
 def test_the_shipped_weights_are_small_and_each_has_a_card():

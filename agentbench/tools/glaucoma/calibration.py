@@ -18,6 +18,8 @@ from agentbench.tools.imaging.networks import weights_file
 
 FILE = "calibration.json"
 Feature = Literal["vertical_cdr", "cup_area_ratio", "thinner_vertical_rim"]
+Axis = Literal["vertical_cdr", "horizontal_cdr"]
+RATIOS: tuple[Axis, ...] = ("vertical_cdr", "horizontal_cdr")
 Basis = Literal["all", "cdr", "rim"]
 # One model for each, so that an ablation can take an indicator out of the probability.
 BASES: dict[Basis, tuple[Feature, ...]] = {
@@ -64,7 +66,7 @@ class Calibration(Frozen):
     models: dict[Basis, Logistic]
     fusion: Fusion | None = None
     # Half the width of an interval that holds the experts' ratio nine times in ten.
-    cdr_margins: dict[Literal["vertical_cdr", "horizontal_cdr"], float] = Field(default_factory=dict)
+    cdr_margins: dict[Axis, float] = Field(default_factory=dict)
     broken_in_health: dict[Rule, float] = Field(default_factory=dict)
     sources: dict[str, int] = Field(default_factory=dict)
     fingerprints: list[str] = Field(default_factory=list)

@@ -1,5 +1,6 @@
 """Outlines the disc and the cup with a U-Net, and gives the cup-to-disc ratios."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from agentbench.core.drawn import Drawn
 from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Array, Picture
@@ -123,6 +125,13 @@ def _corrupt(found: DiscAndCup, rng: Generator, scene: Scene) -> DiscAndCup:
     return DiscAndCup.of(Outline(disc=disc, cup=cup, turns=found.outline.turns), scene)
 
 
+def _oracle(drawn: Drawn) -> Callable[..., DiscAndCup] | None:
+    def as_drawn(scene: Scene, landmarks: Landmarks, quality: Quality) -> DiscAndCup:
+        return DiscAndCup.of(Outline(disc=drawn.disc, cup=drawn.cup, turns=landmarks.turns), scene)
+
+    return as_drawn if drawn.cup else None
+
+
 def _check_weights(folder: Path) -> None:
     check_network("outline", folder)
     calibration(folder)
@@ -139,5 +148,6 @@ outline_disc_and_cup: Tool[DiscAndCup] = Tool(
     findings=_findings,
     domain=PHOTOGRAPHS,
     corrupt=_corrupt,
+    oracle=_oracle,
     check_weights=_check_weights,
 )

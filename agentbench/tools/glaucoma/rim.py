@@ -67,7 +67,8 @@ def deepest_notch(outline: Outline) -> tuple[float, Quadrant]:
     return max(depths)
 
 
-def _status(width: float, levels: Thinning) -> RimStatus:
+def rim_status(width: float, levels: Thinning) -> RimStatus:
+    """How thin a rim of this width is, against healthy eyes."""
     if width < levels.severe:
         return "severe"
     return "mild" if width < levels.mild else "normal"
@@ -93,7 +94,7 @@ def rim_of(outline: Outline, eye: Eye | None, cutoffs: Calibration) -> Rim:
         tolerance=cutoffs.rim_error,
         rules_kept=rules_kept(widths, cutoffs.rim_error),
         broken_in_health=cutoffs.broken_in_health,
-        status={name: _status(width, cutoffs.thinning[name]) for name, width in widths.items()},
+        status={name: rim_status(width, cutoffs.thinning[name]) for name, width in widths.items()},
         thinning={name: cutoffs.thinning[name] for name in widths},
         notching=_notching(depth, cutoffs),
         notch_depth=round(depth, 3),

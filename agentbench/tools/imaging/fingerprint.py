@@ -21,17 +21,16 @@ def fingerprint(picture: Picture) -> str:
 
 
 class Fingerprints:
-    """A set that answers whether a photograph, or its mirror image, is in it."""
+    """A set that answers whether a photograph, or it mirrored or turned by 180 degrees, is in it."""
 
     def __init__(self, fingerprints: list[str]) -> None:
         self._bytes = np.frombuffer(bytes.fromhex("".join(fingerprints)), np.uint8).reshape(-1, GRID * GRID // 8)
 
     def distances(self, other: str) -> Array:
         bits = np.unpackbits(np.frombuffer(bytes.fromhex(other), np.uint8)).reshape(GRID, GRID)
-        plain, mirrored = (
-            np.bitwise_count(self._bytes ^ np.packbits(grid)).sum(axis=1) for grid in (bits, bits[:, ::-1])
-        )
-        return np.asarray(np.minimum(plain, mirrored))
+        copies = (bits, bits[:, ::-1], bits[::-1, ::-1], bits[::-1])
+        differing = [np.bitwise_count(self._bytes ^ np.packbits(copy)).sum(axis=1) for copy in copies]
+        return np.asarray(np.min(differing, axis=0))
 
     def matches(self, other: str) -> Array:
         return np.flatnonzero(self.distances(other) <= MAX_DIFFERING_BITS)
