@@ -1,17 +1,27 @@
-"""Finds the tools: every Tool that a module of this package defines is built in."""
+"""Finds the tools: every Tool that a module of this package defines, and those in a user's weights folder."""
 
 import pkgutil
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from agentbench.core.errors import InputError, invalid
 from agentbench.core.tool import Tool
+from agentbench.tools.imaging.networks import network
+from agentbench.tools.trained.classifier import classifier_tool
+from agentbench.tools.trained.segmenter import segmenter_tool
+from agentbench.tools.trained.views import Scope
 
 # In the order of an examination, which is the order in which a model is offered their tools.
-PACKAGES = ("imaging", "glaucoma", "retina")
+PACKAGES = ("imaging", "glaucoma", "retina", "oct")
 # Views measure nothing, so they come last.
 LAST_MODULE = "views"
+# By the part of `agentbench train` that wrote the file.
+MAKERS: dict[str, Callable[[str, Scope], Tool[Any]]] = {"classifier": classifier_tool, "segmenter": segmenter_tool}
 
 
 @cache
@@ -33,5 +43,26 @@ def _built_in() -> dict[str, Tool[Any]]:
 
 
 def built_in_tools(weights: Path | None = None) -> dict[str, Tool[Any]]:
-    """By name, each after those that it needs."""
-    return dict(_built_in())
+    """By name, each after those that it needs. Those that a user trained come last, or replace their namesakes."""
+    files = sorted(weights.glob("*.onnx")) if weights else []
+    trained = (_trained_tool(path, path.stat().st_mtime_ns) for path in files if path.is_file())
+    return _built_in() | {tool.name: tool for tool in trained if tool}
+
+
+@lru_cache(maxsize=64)
+def _trained_tool(path: Path, modified: int) -> Tool[Any] | None:
+    """None for a file that belongs to another tool."""
+    try:
+        about = network(path.stem, path.parent).about
+    except InputError:
+        # With a card it is ours, and damaged. Without, a user's own tool may read it in a way of its own.
+        if path.with_suffix(".md").exists():
+            raise
+        return None
+    if about.get("made_by") not in MAKERS:
+        return None
+    try:
+        scope = Scope.model_validate({name: about[name] for name in Scope.model_fields if name in about})
+    except ValidationError as error:
+        raise invalid(str(path), error) from None
+    return MAKERS[about["made_by"]](path.stem, scope)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -13,23 +13,35 @@ import onnx
 from agentbench.core.errors import InputError
 from agentbench.core.files import require, write_whole
 from agentbench.core.registry import DEFAULT_MODEL
+from agentbench.tools.imaging.encoder import SHIPPED_ENCODER
 from agentbench.tools.imaging.networks import METADATA_KEY
 from agentbench.training.examples import Example
 
 Say = Callable[[str], None]
+Rows = list[Mapping[str, object]]
 
+# The parts that take each option. Any part takes the others.
 OWN_OPTIONS = {
-    "encoder": ("grade", "diseases", "evidence"),
-    "weights": ("examples",),
+    "encoder": ("grade", "diseases", "evidence", "classifier"),
+    "weights": ("examples", "outline"),
     "evidence": ("examples",),
     "model": ("reasoner",),
+    "name": ("classifier", "segmenter"),
+    "label": ("classifier", "segmenter"),
+    "check": ("classifier", "segmenter"),
+    "most": ("grade", "diseases", "classifier"),
 }
 UNSEEN_TERMS = "terms not seen: treat as research only"
 CREDITS = {
     "IDRiD": "Porwal et al., Data 3(3):25, 2018; CC BY 4.0",
     "REFUGE": f"Orlando et al., Med. Image Anal. 59:101570, 2020; {UNSEEN_TERMS}",
     "Drishti-GS": f"Sivaswamy et al., ISBI 2014; {UNSEEN_TERMS}",
+    "REFUGE-validation": f"Orlando et al., Med. Image Anal. 59:101570, 2020; {UNSEEN_TERMS}",
+    "ACRIMA": f"Diaz-Pinto et al., BioMed. Eng. OnLine 18:29, 2019; {UNSEEN_TERMS}",
     "ODIR": f"ODIR-2019 challenge; {UNSEEN_TERMS}",
+    "Duke-DME": f"Chiu et al., Biomed. Opt. Express 6(4), 2015; {UNSEEN_TERMS}",
+    "Mexico-OCT": "Hughes Cano, Olivares Pinto and Thebault, Dataset of Eye Fundus and OCT Images; research only",
+    "Ultra-wide": "Ge, Fang et al., UWAFA-GAN, 2024; Fang et al., LPUWF-LDM, 2024; treat as research only",
 }
 
 
@@ -42,10 +54,14 @@ class Job:
     steps: int | None = None
     folds: int = 3
     seed: int = 0
-    encoder: str = "hf:facebook/dinov2-small"
+    encoder: str = SHIPPED_ENCODER
     weights: Path | None = None
     evidence: str = "outlines"
     model: str = DEFAULT_MODEL
+    name: str | None = None
+    label: tuple[str, ...] = ()
+    check: tuple[Path, ...] = ()
+    most: int | None = None
 
     @classmethod
     def checked(
@@ -53,9 +69,10 @@ class Job:
     ) -> "Job":
         """Finds out now, and not after an hour's training, whether the result can be saved."""
         given = {name: value for name, value in own.items() if value is not None}
-        for name in (name for name in given if part not in OWN_OPTIONS[name]):
-            raise InputError(f"--{name} is for train {', '.join(OWN_OPTIONS[name])}, not {part}")
-        for path in data:
+        stray = [name for name in given if part not in OWN_OPTIONS[name]]
+        if stray:
+            raise InputError(f"--{stray[0]} is for train {', '.join(OWN_OPTIONS[stray[0]])}, not {part}")
+        for path in (*data, *given.get("check", ())):
             require(path)
         out.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=out).close()
@@ -63,17 +80,20 @@ class Job:
 
     def command(self, part: str) -> str:
         """With each path cut to its last name, so that a card tells nothing of the machine."""
-        words = [f"agentbench train {part}", *(f'--data "{path.resolve().name}"' for path in self.data)]
-        words += [
-            f"--{name} {value}"
-            for name in ("steps", "folds", "seed", "encoder", "model")
-            if _changed(name, value := vars(self)[name])
-        ]
+        words = [f"agentbench train {part}"]
+        words += [f'--data "{_last_name(path)}"' for path in self.data]
+        words += [f'--check "{_last_name(path)}"' for path in self.check]
+        words += [f'--label "{label}"' for label in self.label]
+        for name in ("name", "most", "steps", "folds", "seed", "encoder", "model"):
+            if getattr(self, name) != getattr(Job, name):
+                words.append(f"--{name} {getattr(self, name)}")
         return " ".join([*words, "--out weights"])
 
 
-def _changed(name: str, value: object) -> bool:
-    return bool(value != getattr(Job, name))
+def _last_name(path: Path) -> str:
+    """A folder's name, which also stands for the manifest in it."""
+    whole = path.resolve()
+    return whole.parent.name if whole.stem.lower() == "manifest" else whole.name
 
 
 def provenance(examples: Sequence[Example]) -> dict[str, object]:
@@ -117,7 +137,7 @@ def save_card(
     return card
 
 
-def markdown_table(rows: Sequence[dict[str, object]]) -> str:
+def markdown_table(rows: Sequence[Mapping[str, object]]) -> str:
     def cell(value: object) -> str:
         return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 

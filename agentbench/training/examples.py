@@ -1,23 +1,29 @@
 """Training photographs in memory, and splits that keep a patient's eyes and an image's copies together."""
 
+import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import StratifiedGroupKFold
 
-from agentbench.bench.items import Item, Reference
+from agentbench.bench.items import Dataset, Item, Reference
 from agentbench.bench.suites.glaucoma.photographs import load_photographs
 from agentbench.bench.suites.masks import read_outline
 from agentbench.core.errors import InputError
+from agentbench.core.files import require
 from agentbench.core.image import Array, Picture, load_picture
 from agentbench.tools.glaucoma.geometry import Outline
 from agentbench.tools.imaging.fingerprint import Fingerprints, fingerprint
 
 KEPT_PX = 1100
+# For recipes that read each file again when they need it, so that any number of images fits in memory.
+THUMBNAIL_PX = 32
 
 
 @dataclass(frozen=True)
@@ -37,26 +43,52 @@ class Example:
 
 def load_examples(paths: Sequence[Path], wanted: Callable[[Item], bool] = lambda item: True) -> list[Example]:
     """What is wanted under the paths, except what the data themselves mark as test images."""
-    items = [item for path in paths for item in load_photographs(path).items]
-    held = [item for item in items if item.reference.split == "test"]
-    if len(held) == len(items):
+    items = training_items(paths)
+    return examples_of([item for item in items if item.reference.split != "test" and wanted(item)], items)
+
+
+def training_items(paths: Sequence[Path], load: Callable[[Path], Dataset] = load_photographs) -> list[Item]:
+    """All that is under the paths, test images included."""
+    items = [item for path in paths for item in load(path).items]
+    if all(item.reference.split == "test" for item in items):
         raise InputError(f"{paths[0]}: every image is in the test split; none is left to train on")
+    return items
+
+
+def examples_of(chosen: Iterable[Item], among: Sequence[Item], kept_px: int = KEPT_PX) -> list[Example]:
+    """Reads the chosen images, but no test image. Refuses one whose patient or pixels are `among` the test images."""
+    held = [item for item in among if item.reference.split == "test"]
     test_patients = {item.reference.cluster for item in held}
-    test_prints = Fingerprints([fingerprint(load_picture(item.path)) for item in held])
+    test_prints = Fingerprints([file_fingerprint(item.path) for item in held])
     examples = []
-    for item in items:
-        if item.reference.split == "test" or not wanted(item):
+    for item in chosen:
+        if item.reference.split == "test":
             continue
         if item.reference.cluster in test_patients:
             raise InputError(f"{item.path}: patient {item.reference.patient} is also in the test split")
         original = load_picture(item.path)
-        for twin in test_prints.matches(mark := fingerprint(original)):
-            raise InputError(f"{item.path}: the same photograph is in the test split, as {held[twin].id}")
+        mark = fingerprint(original)
+        twins = test_prints.matches(mark)
+        if twins.size:
+            raise InputError(f"{item.path}: the same photograph is in the test split, as {held[twins[0]].id}")
         # A copy of its own, since what was derived from the original would keep that alive.
-        picture = Picture(original.shrunk(KEPT_PX).pixels)
+        picture = Picture(original.shrunk(kept_px).pixels)
         outline = read_outline(item.masks, original)
         examples.append(Example(item, picture, picture.width / original.width, outline, mark))
+        original.forget()
     return examples
+
+
+def file_fingerprint(path: Path) -> str:
+    return _fingerprint_when(path.absolute(), require(path).stat().st_mtime_ns)
+
+
+@cache
+def _fingerprint_when(path: Path, modified: int) -> str:
+    picture = load_picture(path)
+    mark = fingerprint(picture)
+    picture.forget()
+    return mark
 
 
 def assign_folds(examples: Sequence[Example], folds: int, seed: int) -> list[int]:
@@ -70,17 +102,27 @@ def deal_folds(keys: Sequence[tuple[str, str, Hashable]], folds: int, seed: int)
     """Each key is a cluster, a fingerprint and a stratum. Those that share either of the first two stay together."""
     if not keys:
         return []
-    prints, first = Fingerprints([mark for _, mark, _ in keys]), dict[str, int]()
+    prints = Fingerprints([mark for _, mark, _ in keys])
+    first: dict[str, int] = {}
     links = [(i, first.setdefault(cluster, i)) for i, (cluster, _, _) in enumerate(keys)]
     links += [(i, j) for i, (_, mark, _) in enumerate(keys) for j in prints.matches(mark)]
     graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(len(keys),) * 2)
-    _, groups = connected_components(graph, directed=False)
-    dealt, fold_of = Counter[Hashable](), dict[int, int]()
-    for index in np.random.default_rng(seed).permutation(len(keys)):
-        if groups[index] not in fold_of:
-            fold_of[groups[index]] = dealt[stratum := keys[index][2]] % folds
-            dealt[stratum] += 1
-    return [fold_of[group] for group in groups]
+    count, groups = connected_components(graph, directed=False)
+    # scikit-learn balances whole numbers, and wants no more folds than the largest stratum or the groups fill.
+    numbers = {stratum: number for number, stratum in enumerate(dict.fromkeys(key[2] for key in keys))}
+    strata = np.array([numbers[stratum] for _, _, stratum in keys])
+    splits = min(folds, count)
+    if splits < 2:
+        return [0] * len(keys)
+    if np.bincount(strata).max() < splits:
+        strata[:] = 0
+    dealt = np.zeros(len(keys), int)
+    # It warns of a stratum that is too small to reach every fold.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        splitter = StratifiedGroupKFold(splits, shuffle=True, random_state=seed)
+        for fold, (_, held) in enumerate(splitter.split(strata, strata, groups)):
+            dealt[held] = fold
+    return list(dealt.tolist())
 
 
 def equal_strata(sources: Sequence[str], truth: Array) -> Array:

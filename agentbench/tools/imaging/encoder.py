@@ -1,121 +1,73 @@
-"""Frozen image encoders: timm, Hugging Face, the vision tower of an MLLM, or a RETFound checkpoint.
+"""Frozen image encoders, whose features the heads read. The shipped one runs without torch."""
 
-This is the only tool module that imports torch, so the others import it where they use it.
-"""
-
-import argparse
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from agentbench.core.errors import InputError
-from agentbench.core.files import require
-from agentbench.core.image import Array
+from agentbench.core.files import file_digest
+from agentbench.core.image import Array, Picture
+from agentbench.tools.imaging.networks import network, weights_file
+from agentbench.tools.imaging.window import DARKEST_RETINA
 
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+if TYPE_CHECKING:
+    import torch
+
+SHIPPED_ENCODER = "shipped"
+ENCODER_FILE = "encoder.onnx"
+# 28 patches a side. At 448 px a pass costs 1.4 times as much.
+WHOLE_VIEW_PX = 392
 _loading = threading.Lock()
 
 
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+class Encoder(ABC):
+    """`size` is the side that it was made for. `identity` tells apart two checkpoints under one name."""
 
+    name: str
+    identity: str
+    size: int = 224
+    takes_any_size: bool = False
 
-def mixed_precision(wanted: bool = True) -> torch.autocast:
-    """bfloat16 nearly doubles the speed where the hardware has it, and is far slower where it does not."""
-    gpu = torch.cuda.is_available()
-    native = torch.cuda.is_bf16_supported() if gpu else torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device().type, dtype=torch.bfloat16, enabled=native and wanted)
-
-
-class Encoder:
-    """`name` is timm:NAME, hf:ID_OR_FOLDER or retfound:FILE. `size` is the side that it was made for."""
-
-    def __init__(self, name: str) -> None:
-        kind, _, target = name.partition(":")
-        loaders = {"timm": self._timm, "hf": self._hugging_face, "retfound": self._retfound}
-        if kind not in loaders or not target:
-            raise InputError(f"encoder {name!r}: expected timm:NAME, hf:ID_OR_FOLDER or retfound:FILE")
-        self.name, self.size, self._kind = name, 224, kind
-        self._mean, self._spread = IMAGENET
-        try:
-            self._model = loaders[kind](target).to(device()).eval()
-        except InputError:
-            raise
-        except Exception as error:  # each library has its own, for a wrong name and for no network
-            raise InputError(f"encoder {name} did not load: {' '.join(str(error).split())[:200]}") from None
-        # Tells apart two checkpoints under one name, such as a folder that was trained further.
-        self.identity = f"{name} {sum(float(p.detach().abs().sum()) for p in self._model.parameters()):.6g}"
-
-    @property
-    def takes_any_size(self) -> bool:
-        """DINOv2 fits its positions to the image. Most other transformers take their own size only."""
-        return self._kind == "hf" and self._model.config.model_type.startswith("dinov2")
-
-    def _timm(self, target: str) -> Any:
-        import timm
-
-        model = timm.create_model(target, pretrained=True, num_classes=0)
-        config = timm.data.resolve_model_data_config(model)
-        self.size, self._mean, self._spread = config["input_size"][-1], config["mean"], config["std"]
-        return model
-
-    def _hugging_face(self, target: str) -> Any:
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        whole = transformers.AutoModel.from_pretrained(target, dtype="float32")
-        processor = transformers.AutoImageProcessor.from_pretrained(target)
-        self._mean, self._spread = processor.image_mean, processor.image_std
-        towers = (getattr(whole, part, None) for part in ("vision_model", "vision_tower", "visual"))
-        if (model := next(filter(None, towers), None)) is None:
-            return whole
-        self.size = getattr(model.config, "image_size", 448)
-        if hasattr(processor, "merge_size"):
-            self._kind, self._processor = "patches", processor
-        return model
-
-    def _retfound(self, target: str) -> Any:
-        """A masked autoencoder's ViT. Its shape is read from the checkpoint, and its decoder left out."""
-        from timm.models.vision_transformer import VisionTransformer
-
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            saved = torch.load(require(Path(target)), map_location="cpu", weights_only=True)
-        state = saved.get("model", saved)
-        width, _, patch, _ = state["patch_embed.proj.weight"].shape
-        self.size = patch * round((state["pos_embed"].shape[1] - 1) ** 0.5)
-        depth = 1 + max(int(key.split(".")[1]) for key in state if key.startswith("blocks."))
-        model = VisionTransformer(
-            self.size, patch, num_classes=0, embed_dim=width, depth=depth, num_heads=max(1, width // 64)
-        )
-        state = {key.replace("fc_norm.", "norm."): value for key, value in state.items()}
-        if missing := model.load_state_dict(state, strict=False).missing_keys:
-            raise InputError(f"{target}: the checkpoint lacks {missing[0]}")
-        return model
-
-    @torch.inference_mode()
+    @abstractmethod
     def tokens(self, views: Sequence[Array], *, fast: bool = False) -> Array:
         """Square RGB views to batch x token x feature. `fast` allows bfloat16."""
-        scaled = (np.stack(views) / 255 - self._mean) / self._spread
-        pixels = torch.from_numpy(scaled.astype(np.float32)).permute(0, 3, 1, 2).to(device())
-        with mixed_precision(fast):
-            if self._kind == "patches":
-                cut = self._processor(images=list(views), return_tensors="pt").to(device())
-                flat = self._model(cut["pixel_values"], cut["image_grid_thw"]).last_hidden_state
-                output = flat.reshape(len(views), -1, flat.shape[-1])
-            elif self._kind == "hf":
-                output = self._model(pixel_values=pixels).last_hidden_state
-            else:
-                output = self._model.forward_features(pixels)
-        if output.ndim == 4:
-            channels_last = getattr(self._model, "output_fmt", "") == "NHWC"
-            output = output.flatten(1, 2) if channels_last else output.flatten(2).transpose(1, 2)
-        return np.asarray(output.float().cpu().numpy())
+
+    def summary(self, view: Array) -> Array:
+        """One row of features for a view, in which a small finding still shows."""
+        return summarised(self.tokens([view])[0])
+
+    def fitted(self, size: int) -> int:
+        """The side nearest to `size` that it can read."""
+        return size if self.takes_any_size else self.size
+
+
+class ShippedEncoder(Encoder):
+    """DINOv2-small with 8-bit weights. A view's side is any multiple of 14 px."""
+
+    name = SHIPPED_ENCODER
+    takes_any_size = True
+
+    def __init__(self, folder: Path | None) -> None:
+        self._network = network("encoder", folder)
+        self.identity = file_digest(weights_file(ENCODER_FILE, folder))
+
+    def tokens(self, views: Sequence[Array], *, fast: bool = False) -> Array:
+        return np.stack([self._read(view, np.ones(view.shape[:2], bool))[0] for view in views])
+
+    def summary(self, view: Array) -> Array:
+        """Skips the black surround, and adds a middle layer, which keeps more of the fine detail."""
+        lit = view.max(axis=2) > DARKEST_RETINA
+        layers = self._read(view, lit if lit.any() else ~lit)
+        return np.concatenate([summarised(tokens) for tokens in layers])
+
+    def _read(self, view: Array, wanted: Array) -> list[Array]:
+        planes = np.dstack([view, wanted]).transpose(2, 0, 1)[None]
+        return [layer[0] for layer in self._network(np.ascontiguousarray(planes, np.float32))]
 
 
 def pooled(tokens: Array) -> Array:
@@ -123,11 +75,63 @@ def pooled(tokens: Array) -> Array:
     return np.concatenate([tokens[..., 0, :], tokens.mean(axis=-2)], axis=-1)
 
 
-def encoder(name: str) -> Encoder:
+def summarised(tokens: Array) -> Array:
+    """The pooled tokens, and each feature's extremes: one lesion moves those, and hardly the mean."""
+    return np.concatenate([pooled(tokens), tokens[1:].max(axis=0), tokens[1:].min(axis=0)])
+
+
+def encoder(name: str = SHIPPED_ENCODER, folder: Path | None = None) -> Encoder:
+    """`name` is shipped, timm:NAME, hf:ID_OR_FOLDER or retfound:FILE. `folder` is the user's weights folder."""
     with _loading:
-        return _opened(name)
+        return _opened(name, folder if name == SHIPPED_ENCODER else None)
 
 
-@cache
-def _opened(name: str) -> Encoder:
-    return Encoder(name)
+@lru_cache(maxsize=8)
+def _opened(name: str, folder: Path | None) -> Encoder:
+    if name == SHIPPED_ENCODER:
+        return ShippedEncoder(folder)
+    try:
+        from agentbench.tools.torch_encoders import TorchEncoder
+    except ModuleNotFoundError as error:
+        raise InputError(f"encoder {name} needs {error.name}, which is not installed") from None
+    return TorchEncoder(name)
+
+
+def shared_summary(backbone: Encoder, view: Array) -> Array:
+    """A view's summary. Heads that read the same view, in this case or a recent one, share one pass."""
+    return _recent(backbone, Picture(view).digest).summary(view)
+
+
+class _Pass:
+    """One encoder's reading of one view. It keeps the features and not the pixels."""
+
+    def __init__(self, backbone: Encoder) -> None:
+        self._backbone = backbone
+        self._lock = threading.Lock()
+        self._summary: Array | None = None
+
+    def summary(self, view: Array) -> Array:
+        with self._lock:
+            if self._summary is None:
+                self._summary = self._backbone.summary(view)
+            return self._summary
+
+
+@lru_cache(maxsize=256)
+def _recent(backbone: Encoder, digest: str) -> _Pass:
+    return _Pass(backbone)
+
+
+def device() -> "torch.device":
+    import torch
+
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def mixed_precision(wanted: bool = True) -> "torch.autocast":
+    """bfloat16 nearly doubles the speed where the hardware has it, and is far slower where it does not."""
+    import torch
+
+    gpu = torch.cuda.is_available()
+    native = torch.cuda.is_bf16_supported() if gpu else torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device().type, dtype=torch.bfloat16, enabled=native and wanted)

@@ -1,30 +1,35 @@
-"""Disease findings and the retinopathy grade, from linear heads on a frozen encoder."""
+"""The diseases that a colour photograph shows, and the grade of its diabetic retinopathy."""
 
 import re
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from agentbench.core.frozen import Frozen
-from agentbench.core.image import Array, Picture
+from agentbench.core.image import Array
 from agentbench.core.tool import Scene, Tool
+from agentbench.tools.imaging.encoder import ENCODER_FILE
 from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
-from agentbench.tools.imaging.networks import Network, network
-from agentbench.tools.imaging.quality import Quality, assess_quality, require_whole_photograph
-from agentbench.tools.imaging.window import field_of_view, look
+from agentbench.tools.imaging.networks import check_network, network
 from agentbench.tools.retina.lesions import LESIONS, Lesions, segment_lesions
+from agentbench.tools.trained.classifier import ANY_DISEASE as ANY_DISEASE
+from agentbench.tools.trained.classifier import Diseases as Diseases
+from agentbench.tools.trained.classifier import classifier_tool, features_for
+from agentbench.tools.trained.views import Scope
+from agentbench.tools.trained.views import whole_view as whole_view
+from agentbench.tools.trained.words import words_for
 
-ANY_DISEASE, RETINOPATHY = "any disease", "diabetic retinopathy"
+RETINOPATHY = "diabetic retinopathy"
 AMD, WET_AMD = "age-related macular degeneration", "exudative age-related macular degeneration"
 _AMD = r"(age.related macular degeneration|\bamd\b|\barmd\b)"
-# How findings columns and questions name each disease.
+# How a findings column names each disease.
 DISEASES = {
     RETINOPATHY: r"diabetic retinopathy|proliferative retinopathy|\b(np|p)?dr\b",
     "glaucoma": r"glaucoma",
     "cataract": r"cataract",
     AMD: _AMD,
     WET_AMD: rf"(?<!non.)\b(wet|exudative|neovascular) {_AMD}",
-    "hypertensive retinopathy": r"hypertensi",
+    "hypertensive retinopathy": r"hypertensive",
     "pathological myopia": r"myopi",
     "drusen": r"drusen",
     "epiretinal membrane": r"epiretinal membrane|\berm\b",
@@ -34,10 +39,15 @@ DISEASES = {
 GRADES = ("no", "mild nonproliferative", "moderate nonproliferative", "severe nonproliferative", "proliferative")
 
 
-class Diseases(Frozen):
-    """Each for equal prior odds."""
+def diseases_named(text: str) -> list[str]:
+    return [name for name, pattern in DISEASES.items() if re.search(pattern, text.lower())]
 
-    probabilities: dict[str, float]
+
+find_diseases = classifier_tool(
+    "diseases",
+    Scope(classes=(ANY_DISEASE, *DISEASES), domain=("colour fundus",), whole=True),
+    "Estimate the probability of common diseases, such as diabetic retinopathy, AMD, cataract and myopia.",
+)
 
 
 class Grade(Frozen):
@@ -47,14 +57,6 @@ class Grade(Frozen):
     probabilities: tuple[float, ...]
 
 
-def diseases_named(text: str) -> list[str]:
-    return [name for name, pattern in DISEASES.items() if re.search(pattern, text.lower())]
-
-
-def whole_view(picture: Picture, size: int) -> Array:
-    return look(picture, field_of_view(picture), size)
-
-
 def lesion_features(lesions: Lesions) -> Array:
     """Counts, sizes and spread: the scale's rules go by these."""
     burdens = [lesions.found[lesion] for lesion in LESIONS]
@@ -62,44 +64,27 @@ def lesion_features(lesions: Lesions) -> Array:
     return np.array(rows, np.float32).ravel()
 
 
-def _features(net: Network, picture: Picture) -> Array:
-    from agentbench.tools.imaging.encoder import encoder, pooled
-
-    return pooled(encoder(net.about["encoder"]).tokens([whole_view(picture, net.about["size"])]))
+def _graded(chances: Array) -> Grade:
+    return Grade(grade=int(chances.argmax()), probabilities=tuple(chances.astype(float).round(4).tolist()))
 
 
-def _find(scene: Scene, landmarks: Landmarks, quality: Quality) -> Diseases:
-    require_whole_photograph(landmarks, quality)
-    net = network("diseases", scene.weights)
-    chances = expit(net(_features(net, scene.picture))[0][0]).astype(float).round(4)
-    return Diseases(probabilities=dict(zip(net.about["classes"], chances.tolist(), strict=True)))
-
-
-def _grade(scene: Scene, lesions: Lesions) -> Grade:
+def _grade(scene: Scene, landmarks: Landmarks, lesions: Lesions) -> Grade:
     net = network("grade", scene.weights)
-    features = np.hstack([_features(net, scene.picture), lesion_features(lesions)[None]])
-    chances = softmax(net(features)[0][0]).astype(float).round(4)
-    return Grade(grade=int(chances.argmax()), probabilities=tuple(chances.tolist()))
+    seen = features_for(net, whole_view(scene.picture, net.about["size"], landmarks), scene.weights)
+    (logits,) = net(np.hstack([seen, lesion_features(lesions)[None]]))
+    return _graded(softmax(logits[0]))
 
 
-def _tell(found: Diseases) -> str:
-    ranked = sorted(found.probabilities.items(), key=lambda pair: -pair[1])
-    return f"Probabilities: {', '.join(f'{name} {chance:.2f}' for name, chance in ranked)}."
-
-
-find_diseases = Tool(
-    "find_diseases",
-    "Estimate the probability of common diseases, such as diabetic retinopathy, AMD, cataract and myopia.",
-    _find,
-    needs=(locate_landmarks, assess_quality),
-    tell=_tell,
-    weights=("diseases.onnx",),
-)
 grade_retinopathy: Tool[Grade] = Tool(
     "grade_retinopathy",
     "Grade diabetic retinopathy, from none to proliferative.",
     _grade,
-    needs=(segment_lesions,),
+    needs=(locate_landmarks, segment_lesions),
     tell=lambda found: f"Grade: {GRADES[found.grade]} {RETINOPATHY} ({max(found.probabilities):.2f}).",
-    weights=("grade.onnx",),
+    weights=("grade.onnx", ENCODER_FILE),
+    findings=lambda found: {"dr_grade": found.grade},
+    terms={"dr_grade": words_for(RETINOPATHY)},
+    domain=segment_lesions.domain,
+    corrupt=lambda found, rng, scene: _graded(rng.dirichlet(np.full(len(GRADES), 0.5))),
+    check_weights=lambda folder: check_network("grade", folder, ("encoder", "size")),
 )

@@ -1,69 +1,82 @@
-"""Fits the disease findings on a frozen encoder's features."""
+"""Fits the diseases of a colour photograph on a frozen encoder's features."""
 
-import numpy as np
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
 
-from agentbench.bench.suites.glaucoma.disease_labels import disease_labels
-from agentbench.bench.suites.roc import auc
+from agentbench.bench.items import Item
+from agentbench.bench.suites.glaucoma.disease_labels import disease_labels, retinopathy_grade
 from agentbench.core.errors import InputError
-from agentbench.tools.imaging.encoder import encoder
-from agentbench.tools.retina.diseases import ANY_DISEASE, DISEASES, whole_view
-from agentbench.training.card import Job, Say, markdown_table, save_card, save_network
-from agentbench.training.examples import assign_folds, load_examples
-from agentbench.training.features import extract
-from agentbench.training.linear import best_strength, export_linear, fit_linear
+from agentbench.tools.imaging.encoder import WHOLE_VIEW_PX, encoder
+from agentbench.tools.retina.diseases import ANY_DISEASE, DISEASES
+from agentbench.training.card import Job, Say, save_card, save_network
+from agentbench.training.examples import THUMBNAIL_PX, Example, examples_of, training_items
+from agentbench.training.recipes.classifier import (
+    FittedHeads,
+    cross_validation,
+    features_of,
+    fit_heads,
+    present_in,
+    with_enough,
+)
+from agentbench.training.sampling import sampled
 
 MIN_PER_CLASS = 20
 
 ABOUT = f"""The probability of each disease that has {MIN_PER_CLASS} examples or more, for equal priors. One logistic
-regression each on the features of {{encoder}}, which reads the whole field at {{size}} px
-and is fetched on first use."""
-LIMITS = """- At this size small lesions are invisible, so early retinopathy is often missed.
+regression each on the features of the {{encoder}} encoder, which reads the whole field at {{size}} px."""
+LIMITS = """- At this size the smallest lesions are invisible, so early retinopathy is often missed.
 - "Any disease" means the diseases of its training data. Its false alarms rise on other cameras.
 - Probabilities assume that a disease is as common as its absence. They are no risk in a population."""
 
 
-def train_diseases(job: Job, say: Say) -> str:
-    examples = load_examples(job.data, lambda item: bool(disease_labels(item.reference)))
-    labels = [disease_labels(example.reference) for example in examples]
-    classes = [
-        name
-        for name in (ANY_DISEASE, *DISEASES)
-        if all(sum(row.get(name) is state for row in labels) >= MIN_PER_CLASS for state in (True, False))
-    ]
+@dataclass(frozen=True)
+class FittedDiseases:
+    """`weights` has the number of images that each example stands for."""
+
+    examples: list[Example]
+    weights: dict[Path, float]
+    classes: list[str]
+    size: int
+    heads: FittedHeads
+
+
+def findings_and_grade(item: Item) -> frozenset[Hashable]:
+    """What `--most` samples by. The grade and the diseases so take the same photographs, and share their features."""
+    grade = retinopathy_grade(item.reference)
+    found: frozenset[Hashable] = present_in(disease_labels(item.reference))
+    return found | {grade} if grade else found
+
+
+def fit_diseases(job: Job, say: Say) -> FittedDiseases:
+    items = training_items(job.data)
+    labelled = [item for item in items if item.reference.split != "test" and disease_labels(item.reference)]
+    weights = sampled(labelled, findings_and_grade, job.most)
+    chosen = [item for item in labelled if item.path in weights]
+    labels = [disease_labels(item.reference) for item in chosen]
+    classes = with_enough((ANY_DISEASE, *DISEASES), labels, MIN_PER_CLASS)
     if not classes:
         raise InputError(
             f"{job.data[0]}: diseases need a findings column, with {MIN_PER_CLASS} eyes that have a disease "
             f"and {MIN_PER_CLASS} that do not"
         )
-    folds = np.array(assign_folds(examples, job.folds, job.seed))
-    size = (backbone := encoder(job.encoder)).size
-    features = extract(backbone, (whole_view(e.picture, size) for e in examples), say)
-    heads, rows = [], []
-    for name in classes:
-        say(f"fitting {name}")
-        known = np.array([name in row for row in labels])
-        truth = np.array([row[name] for row in labels if name in row])
-        strength, logits = best_strength(features[known], truth, folds[known])
-        heads.append(fit_linear(features[known], truth, strength))
-        odds = logits[:, 1] - logits[:, 0]
-        rows.append(
-            {
-                "Finding": name,
-                "With": int(truth.sum()),
-                "Without": int((~truth).sum()),
-                "AUC": float(auc(truth, odds)[0]),
-                "Sensitivity": float((odds[truth] >= 0).mean()),
-                "Specificity": float((odds[~truth] < 0).mean()),
-            }
-        )
-    exported = export_linear([head.slopes[1] for head in heads], [head.intercepts[1] for head in heads])
-    save_network(job, "diseases", exported, examples, encoder=job.encoder, size=size, classes=classes)
+    backbone = encoder(job.encoder, job.out)
+    size = backbone.fitted(WHOLE_VIEW_PX)
+    examples = examples_of(chosen, items, THUMBNAIL_PX)
+    heads = fit_heads(job, examples, features_of(backbone, chosen, size, say), labels, classes, say)
+    return FittedDiseases(examples, weights, classes, size, heads)
+
+
+def train_diseases(job: Job, say: Say) -> str:
+    fitted = fit_diseases(job, say)
+    about = {"encoder": job.encoder, "size": fitted.size, "features": "summary", "classes": fitted.classes}
+    save_network(job, "diseases", fitted.heads.exported, fitted.examples, **about)
     return save_card(
         job,
         "diseases",
-        examples,
-        about=ABOUT.format(encoder=job.encoder, size=size),
-        method=f"{job.folds}-fold cross-validation by patient, which also chose among three penalties.",
-        results=markdown_table(rows),
+        fitted.examples,
+        about=ABOUT.format(**about),
+        method=cross_validation(job, fitted.examples),
+        results=fitted.heads.results,
         limits=LIMITS,
     )

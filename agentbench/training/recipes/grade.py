@@ -1,86 +1,140 @@
 """Fits the retinopathy grade on a frozen encoder's features and on the lesions that were found."""
 
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from sklearn.metrics import multilabel_confusion_matrix
 
 from agentbench.bench.suites.glaucoma.disease_labels import retinopathy_grade
 from agentbench.core.errors import Declined, InputError
-from agentbench.core.image import Array, load_picture
+from agentbench.core.files import file_digest
+from agentbench.core.image import Array, Picture, load_picture
 from agentbench.core.tool import Scene
-from agentbench.tools.imaging.encoder import encoder
-from agentbench.tools.retina.diseases import GRADES, lesion_features, whole_view
-from agentbench.tools.retina.lesions import segment_lesions
+from agentbench.tools.imaging.encoder import WHOLE_VIEW_PX, encoder
+from agentbench.tools.imaging.fingerprint import Fingerprints
+from agentbench.tools.imaging.networks import network, weights_file
+from agentbench.tools.retina.diseases import GRADES, lesion_features
+from agentbench.tools.retina.lesions import LESIONS, segment_lesions
 from agentbench.training.card import Job, Say, markdown_table, save_card, save_network
-from agentbench.training.examples import Example, deal_folds, load_examples
-from agentbench.training.features import extract
-from agentbench.training.linear import cross_validated, export_linear, fit_linear
+from agentbench.training.examples import THUMBNAIL_PX, Example, deal_folds, examples_of, training_items
+from agentbench.training.features import cached_rows
+from agentbench.training.linear import Linear, cross_validated, export_linear, fit_linear
+from agentbench.training.recipes.classifier import cross_validation, features_of
+from agentbench.training.recipes.diseases import findings_and_grade
+from agentbench.training.sampling import sampled
 
-SIZE = 448
-# scikit-learn's C for the encoder's features and for the lesions', by cross-validation on IDRiD's training set.
-STRENGTHS = (0.003, 1.0)
+# scikit-learn's C for the encoder's features and for the lesions', by cross-validation on ODIR and IDRiD.
+STRENGTHS = (0.001, 1.0)
 MIN_PER_GRADE = 2
 
 ABOUT = """Grades diabetic retinopathy from 0 to 4, for equal priors. The sum of two logistic regressions: one on the
-features of {encoder}, which reads the whole field at {size} px and is fetched on first use, and one on the counts,
-sizes and sectors that the lesion network gives."""
+features of the {encoder} encoder, which reads the whole field at {size} px, and one on the counts, sizes and sectors
+that the lesion network gives. Photographs that the lesion network learnt from are left out where the rest suffice."""
+METHOD = """H is FunBench's score: the harmonic mean of sensitivity and specificity, averaged over the grades."""
 LIMITS = """- New vessels and laser scars are not segmented, so the proliferative grade rests on the encoder alone.
-- A grade with few examples, as the mild one usually is, is often missed.
-- The lesion network may have been trained on some of these photographs, which flatters the figures above."""
+- The mild grade, whose only sign is a few microaneurysms, is often missed.
+- It never saw an eye with another disease and no retinopathy, and may give such an eye a grade."""
 
 
 def train_grade(job: Job, say: Say) -> str:
-    examples = load_examples(job.data, lambda item: retinopathy_grade(item.reference) is not None)
+    items = training_items(job.data)
+    graded = [i for i in items if i.reference.split != "test" and retinopathy_grade(i.reference) is not None]
+    sample = sampled(graded, findings_and_grade, job.most)
+    examples = examples_of([item for item in graded if item.path in sample], items, THUMBNAIL_PX)
     _require_every_grade(job, examples)
-    backbone = encoder(job.encoder)
-    size = SIZE if backbone.takes_any_size else backbone.size
+    examples = _unseen_by_lesions(job, examples)
+    backbone = encoder(job.encoder, job.out)
+    size = backbone.fitted(WHOLE_VIEW_PX)
+
     say(f"segmenting {len(examples)} photographs")
-    found = [(example, row) for example in examples if (row := _lesions_of(job, example)) is not None]
-    grades = _require_every_grade(job, examples := [example for example, _ in found])
-    tables = (
-        extract(backbone, (whole_view(e.picture, size) for e in examples), say),
-        np.array([row for _, row in found]),
-    )
-    keys = [(e.reference.cluster, e.fingerprint, grade) for e, grade in zip(examples, grades, strict=True)]
-    folds = np.array(deal_folds(keys, job.folds, job.seed))
-    pairs = list(zip(tables, STRENGTHS, strict=True))
-    chosen = np.sum([cross_validated(table, grades, folds, strength) for table, strength in pairs], axis=0).argmax(
-        axis=1
-    )
-    heads = [fit_linear(table, grades, strength) for table, strength in pairs]
-    exported = export_linear(np.hstack([head.slopes for head in heads]), heads[0].intercepts + heads[1].intercepts)
-    save_network(job, "grade", exported, examples, encoder=job.encoder, size=size)
-    rows: list[dict[str, object]] = [
-        {
-            "Grade": name,
-            "Images": int((grades == grade).sum()),
-            "Sensitivity": float((chosen[grades == grade] == grade).mean()),
-            "Specificity": float((chosen[grades != grade] != grade).mean()),
-        }
-        for grade, name in enumerate(GRADES)
-    ]
-    return save_card(
-        job,
-        "grade",
-        examples,
-        about=ABOUT.format(encoder=job.encoder, size=size),
-        method=f"{job.folds}-fold cross-validation by patient.",
-        results=markdown_table(rows),
-        limits=LIMITS,
-    )
+    lesions = _lesion_rows(job, examples, say)
+    measured = ~np.isnan(lesions).any(axis=1)
+    examples = [examples[index] for index in np.flatnonzero(measured)]
+    grades = _require_every_grade(job, examples)
+    tables = (features_of(backbone, [example.item for example in examples], size, say), lesions[measured])
+
+    head = _fitted(tables, grades, np.ones(len(grades), bool))
+    about = {"encoder": job.encoder, "size": size, "features": "summary"}
+    results = _results(job, examples, tables, grades)
+    save_network(job, "grade", export_linear(head.slopes, head.intercepts), examples, **about)
+    method = f"{cross_validation(job, examples)}\n{METHOD}"
+    return save_card(job, "grade", examples, about=ABOUT.format(**about), method=method, results=results, limits=LIMITS)
 
 
-def _lesions_of(job: Job, example: Example) -> Array | None:
-    with suppress(Declined):
-        return lesion_features(segment_lesions(Scene(load_picture(example.item.path), None, job.out)))
-    return None
+def _grades_of(examples: Sequence[Example]) -> Array:
+    return np.array([retinopathy_grade(example.reference) for example in examples], int)
 
 
-def _require_every_grade(job: Job, examples: list[Example]) -> Array:
-    grades = np.array([retinopathy_grade(example.reference) for example in examples], int)
-    if (counts := np.bincount(grades, minlength=len(GRADES))).min() < MIN_PER_GRADE:
+def _require_every_grade(job: Job, examples: Sequence[Example]) -> Array:
+    grades = _grades_of(examples)
+    counts = np.bincount(grades, minlength=len(GRADES))
+    if counts.min() < MIN_PER_GRADE:
         raise InputError(
             f"{job.data[0]}: the grade needs {MIN_PER_GRADE} whole photographs of each dr_grade from 0 to 4, "
             f"but has {', '.join(map(str, counts))}"
         )
     return grades
+
+
+def _unseen_by_lesions(job: Job, examples: list[Example]) -> list[Example]:
+    """The lesion network reads its own training photographs better than it will read any other."""
+    seen = Fingerprints(network("lesions", job.out).about.get("learnt_from", []))
+    unseen = [example for example in examples if example.fingerprint not in seen]
+    enough = np.bincount(_grades_of(unseen), minlength=len(GRADES)).min() >= MIN_PER_GRADE
+    return unseen if enough else examples
+
+
+def _lesion_rows(job: Job, examples: Sequence[Example], say: Say) -> Array:
+    """NaN for a photograph that the lesion tool declines."""
+
+    def row(pixels: Array) -> Array:
+        scene = Scene(Picture(pixels), None, job.out)
+        try:
+            return lesion_features(segment_lesions(scene))
+        except Declined:
+            return np.full(3 * len(LESIONS), np.nan, np.float32)
+        finally:
+            scene.picture.forget()
+
+    identity = [file_digest(weights_file(f"{name}.onnx", job.out)) for name in ("lesions", "landmarks")]
+    photographs = (load_picture(example.item.path).pixels for example in examples)
+    return cached_rows(identity, photographs, lambda batch: map(row, batch), say)
+
+
+def _fitted(tables: Sequence[Array], grades: Array, rows: Array) -> Linear:
+    """One head on the tables side by side, from a fit on each."""
+    heads = [fit_linear(table[rows], grades[rows], c) for table, c in zip(tables, STRENGTHS, strict=True)]
+    return Linear(
+        heads[0].classes, np.hstack([head.slopes for head in heads]), np.sum([h.intercepts for h in heads], 0)
+    )
+
+
+def _results(job: Job, examples: Sequence[Example], tables: Sequence[Array], grades: Array) -> str:
+    sources = np.array([example.reference.source for example in examples])
+    keys = [
+        (e.reference.cluster, e.fingerprint, (e.reference.source, g)) for e, g in zip(examples, grades, strict=True)
+    ]
+    folds = np.array(deal_folds(keys, job.folds, job.seed))
+    held_out = [cross_validated(table, grades, folds, c) for table, c in zip(tables, STRENGTHS, strict=True)]
+    chosen = np.sum(held_out, axis=0).argmax(axis=1)
+    rows = []
+    for source in np.unique(sources):
+        own = sources == source
+        rows.append(_row(source, grades[own], chosen[own]))
+        if len(np.unique(grades[~own])) == len(GRADES):
+            elsewhere = _fitted(tables, grades, ~own).logits(np.hstack(tables)[own]).argmax(axis=1)
+            rows.append(_row(f"{source}, source left out", grades[own], elsewhere))
+    return f"Each grade has its sensitivity and its specificity.\n\n{markdown_table(rows)}"
+
+
+def _row(name: str, grades: Array, chosen: Array) -> Mapping[str, object]:
+    cells: dict[str, object] = dict.fromkeys(grade.split()[0].capitalize() for grade in GRADES)
+    scores = []
+    matrices = multilabel_confusion_matrix(grades, chosen, labels=range(len(GRADES)))
+    for column, ((rejected, false_alarms), (missed, hits)) in zip(list(cells), matrices, strict=True):
+        if hits + missed and rejected + false_alarms:
+            sensitivity = hits / (hits + missed)
+            specificity = rejected / (rejected + false_alarms)
+            cells[column] = f"{sensitivity:.2f}, {specificity:.2f}"
+            scores.append(2 * sensitivity * specificity / (sensitivity + specificity or 1))
+    return {"Source": name, "Images": len(grades), "H": float(np.mean(scores)) if scores else None, **cells}

@@ -1,0 +1,1 @@
+"""Fluid and macular oedema in an OCT scan."""

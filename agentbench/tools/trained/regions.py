@@ -1,0 +1,101 @@
+"""From a map of probabilities to regions: whether there are any, how many, where, and their outlines."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from agentbench.core.case import Eye
+from agentbench.core.frozen import Frozen
+from agentbench.core.image import Array, Picture
+from agentbench.tools.glaucoma.geometry import Polygon, Quadrant
+
+Name = TypeVar("Name")
+Outlines = dict[str, tuple[Polygon, ...]]
+
+COLOURS = ((0, 255, 255), (80, 120, 255), (0, 255, 60), (255, 0, 255), (255, 200, 0), (255, 80, 80))
+OVERLAY_PX = 900
+# In pixels of the network's map: how far an outline may stray from the region's edge.
+OUTLINE_TOLERANCE = 0.7
+# A pixel's probability, under which it adds nothing to the evidence.
+FAINTEST = 0.2
+
+
+class Levels(Frozen):
+    """Where a map of probabilities is cut.
+
+    `extent` is the probability of a region's pixels. `counted` is the peak of a region that is counted, and
+    `placed` of one that marks a sector. An image whose `evidence` is under `present` has no region at all.
+    """
+
+    extent: float
+    counted: float
+    placed: float
+    present: float = 0.0
+
+    def regions(self, chances: Array) -> tuple[Array, Array]:
+        """The mask of the regions that count, and of those among them that are sure enough to be placed."""
+        if evidence(chances) < self.present:
+            return np.zeros(chances.shape, bool), np.zeros(chances.shape, bool)
+        # Whatever is present lies somewhere, so the surest region counts, and marks its sector.
+        surest = float(chances.max()) - 1e-6
+        counted = min(self.counted, surest) if self.present else self.counted
+        mask = kept(chances, min(self.extent, counted), counted)
+        return mask, kept(chances, min(self.extent, counted), min(self.placed, surest)) & mask
+
+
+def evidence(chances: Array) -> float:
+    """How strongly a whole map speaks for its finding. It grows with area, and steeply with confidence."""
+    return float(np.sum(chances[chances > FAINTEST].astype(np.float64) ** 4))
+
+
+def kept(chances: Array, extent: float, peak: float) -> Array:
+    """The regions above `extent` that reach `peak` somewhere."""
+    count, regions = cv2.connectedComponents((chances > extent).astype(np.uint8))
+    labels = np.asarray(regions, np.int32)
+    wanted = np.zeros(count, bool)
+    wanted[labels[chances > max(peak, extent)]] = True
+    return np.asarray(wanted[labels])
+
+
+def count_of(mask: Array) -> int:
+    return int(cv2.connectedComponents(mask.astype(np.uint8))[0] - 1)
+
+
+def sectors_of(mask: Array, center: Array, eye: Eye) -> tuple[Quadrant, ...]:
+    """The 90 degree sectors about the disc that hold a pixel of the mask."""
+    down, across = (np.argwhere(mask) + 0.5 - center[::-1]).T
+    nasal = across if eye == "right" else -across
+    inside: dict[Quadrant, Array] = {
+        "inferior": down > np.abs(across),
+        "superior": -down > np.abs(across),
+        "nasal": nasal >= np.abs(down),
+        "temporal": -nasal >= np.abs(down),
+    }
+    return tuple(name for name, pixels in inside.items() if pixels.any())
+
+
+def outlines_of(mask: Array, to_picture: Callable[[Array], Array]) -> tuple[Polygon, ...]:
+    """Each region's outline in the picture's pixels. It runs just outside the region, so that the smallest shows."""
+    grown = cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8))
+    edges, _ = cv2.findContours(grown, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    thinned = (cv2.approxPolyDP(edge, OUTLINE_TOLERANCE, closed=True)[:, 0] + 0.5 for edge in edges)
+    return tuple(tuple((x, y) for x, y in to_picture(points).round(1).tolist()) for points in thinned)
+
+
+def draw_outlines(picture: Picture, outlines: Mapping[str, tuple[Polygon, ...]]) -> Picture:
+    """The whole picture, with each kind of region in a colour of its own."""
+    canvas = picture.shrunk(OVERLAY_PX).pixels.copy()
+    scale = canvas.shape[1] / picture.width
+    for index, polygons in enumerate(outlines.values()):
+        paths = [(np.array(polygon) * scale).astype(np.int32) for polygon in polygons]
+        cv2.polylines(canvas, paths, True, COLOURS[index % len(COLOURS)], 1, cv2.LINE_AA)
+    return Picture(canvas)
+
+
+def some_of(names: Sequence[Name], rng: Generator) -> tuple[Name, ...]:
+    """One or more of the names at random, for a corrupted result."""
+    chosen = rng.permutation(len(names))[: rng.integers(1, len(names) + 1)]
+    return tuple(names[index] for index in sorted(chosen))

@@ -1,0 +1,66 @@
+"""How a trained tool sees a picture, and which pictures it declines."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from agentbench.core.frozen import Frozen
+from agentbench.core.image import Array, Picture
+from agentbench.tools.imaging.landmarks import Landmarks
+from agentbench.tools.imaging.quality import Quality, require_whole_photograph
+from agentbench.tools.imaging.window import field_of_view, look, luminance
+
+# Grey levels. Scanners fill the corners of a straightened scan with white.
+FILL_LEVEL = 245
+
+
+class Scope(Frozen):
+    """What a tool was trained to find, and in which images. `whole` rules out crops of a photograph."""
+
+    classes: tuple[str, ...]
+    domain: tuple[str, ...]
+    whole: bool = False
+
+    @property
+    def reads_scans(self) -> bool:
+        return "OCT" in self.domain
+
+    def require(self, landmarks: Landmarks, quality: Quality) -> None:
+        if self.whole:
+            require_whole_photograph(landmarks, quality)
+        quality.require(*self.domain)
+
+
+def whole_view(picture: Picture, size: int, landmarks: Landmarks | None = None) -> Array:
+    """The square around the lit field. With `landmarks`, it is upright and has no margins."""
+    if landmarks is None:
+        return look(picture, field_of_view(picture), size)
+    cleaned = landmarks.cleaned(picture)
+    return look(cleaned, replace(field_of_view(cleaned), turns=landmarks.turns), size)
+
+
+def stretched(picture: Picture, size: int) -> Array:
+    return cv2.resize(picture.shrunk(4 * size).pixels, (size, size), interpolation=cv2.INTER_AREA)
+
+
+def scan_view(picture: Picture, size: int) -> Array:
+    """An OCT scan as a square, from black for the vitreous to white for the brightest layer.
+
+    Scans cover much the same millimetres whatever their pixels, so stretching brings scanners to one scale.
+    """
+    grey = luminance(stretched(picture, size))
+    fill = _fill(grey)
+    tissue = grey[~fill] if not fill.all() else grey
+    darkest, brightest = np.percentile(tissue, (25, 99.7))
+    scaled = ((grey - darkest) / (brightest - darkest + 1) * 255).clip(0, 255) * ~fill
+    return cv2.cvtColor(scaled.astype(np.uint8), cv2.COLOR_GRAY2RGB)
+
+
+def _fill(grey: Array) -> Array:
+    """White that runs along the picture's edge. A bright layer only touches it."""
+    _, labels = cv2.connectedComponents((grey >= FILL_LEVEL).astype(np.uint8))
+    edge = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    along = np.flatnonzero(np.bincount(edge) > len(grey) / 20)
+    fill = np.isin(labels, along[along > 0])
+    return np.asarray(cv2.dilate(fill.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0)
