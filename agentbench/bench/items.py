@@ -133,6 +133,8 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     # Where the images should be, if the loader did not check that each is there.
     image_root: Path | None = None
+    # What must be said only where the `described` prompts are sent.
+    described_notes: list[str] = field(default_factory=list)
 
 
 def glaucoma_item(path: Path, reference: Reference, masks: Masks | None = None) -> Item:

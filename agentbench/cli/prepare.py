@@ -53,6 +53,8 @@ def questions(
     tasks: Annotated[str, Option(help="Such as L2,L4b. Default: all that the labels allow.")] = "",
     split: Annotated[str | None, Option(help="Only this split of the data.")] = None,
     seed: Annotated[int, Option(min=0, help="For wordings and the order of options.")] = 0,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    encoding: Annotated[str | None, Option(help="The encoding of a table, such as gbk.")] = None,
 ) -> None:
     """Build questions in FunBench's format from your own labels and masks.
 
@@ -60,11 +62,20 @@ def questions(
     Example:
       agentbench prepare questions --data clinic/manifest.csv --out questions
     """
-    from agentbench.bench.suites.funbench.own_questions import build_questions
-    from agentbench.bench.suites.selection import Selection
-    from agentbench.report.terminal import show
+    from pydantic import ValidationError
 
+    from agentbench.bench.suites.funbench.own_questions import build_questions
+    from agentbench.bench.suites.options import DataOptions
+    from agentbench.bench.suites.selection import Selection
+    from agentbench.core.errors import invalid
+    from agentbench.report.terminal import show, show_notes
+
+    try:
+        options = DataOptions(sheet=sheet, encoding=encoding)
+    except ValidationError as error:
+        raise invalid("prepare questions", error) from None
+    selection = Selection(tasks.replace(",", " ").split(), split, seed=seed)
     with progress_bar() as (advance, _):
-        root, counts = build_questions(data, out, Selection(tasks.replace(",", " ").split(), split, seed=seed), advance)
+        root, counts = build_questions(data, out, selection, advance, options=options, said=show_notes)
     show("Questions: " + ", ".join(f"{task} {count:,}" for task, count in sorted(counts.items())))
     show(f'Next: agentbench run --graph fundus_agent --data {out} --images "{root}"')

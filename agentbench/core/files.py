@@ -56,20 +56,22 @@ def walk(folder: Path) -> Iterator[Path]:
             yield from walk(entry)
 
 
+def text_encoding(content: bytes) -> str:
+    import chardet
+
+    found = chardet.detect(content, max_bytes=MAX_TEXT_BYTES, include_encodings=ENCODINGS)["encoding"]
+    return found if found and found != "ascii" else "utf-8"
+
+
 @contextmanager
 def open_text(path: Path, encoding: str | None = None, max_bytes: int = MAX_TEXT_BYTES) -> Iterator[TextIO]:
     """A text file with Unix line ends, in the encoding that is given or else the likeliest of ENCODINGS."""
-    import chardet
-
     try:
         if (size := require(path).stat().st_size) > max_bytes:
             raise InputError(f"{path}: larger than the limit of {max_bytes >> 20} MB for a text file")
         if encoding is None:
             with path.open("rb") as raw:
-                found = chardet.detect(
-                    raw.read(min(size, MAX_TEXT_BYTES)), max_bytes=MAX_TEXT_BYTES, include_encodings=ENCODINGS
-                )
-            encoding = "utf-8" if found["encoding"] in (None, "ascii") else found["encoding"]
+                encoding = text_encoding(raw.read(min(size, MAX_TEXT_BYTES)))
         with path.open(encoding=encoding) as stream:
             yield stream
     except OSError as error:

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agentbench.bench.suites.funbench.sources import patient_of
-from agentbench.bench.suites.funbench.task_files import garbled_note, load_funbench
+from agentbench.bench.suites.funbench.task_files import load_funbench
 from agentbench.bench.suites.glaucoma.manifest import load_manifest
 from agentbench.bench.suites.glaucoma.photographs import load_photographs
 from agentbench.bench.suites.masks import read_outline
@@ -220,7 +220,7 @@ def test_every_released_record_shape_loads_and_scores(cli, shared, tmp_path):
     cli("score", "--predictions", "tree", "--data", folder, "--out", "run")
     rows = cli.rows("run")
     assert len(rows) == 28 and all(one["correct"] for one in rows) and len({one["task"] for one in rows}) == 12
-    assert next(garbled_note(load_funbench(shared / "data/funbench/annotations", None).items))[0] in "123456789"
+    assert "garbled" in load_funbench(shared / "data/funbench/annotations", None).described_notes[0]
 
 
 @pytest.mark.parametrize(
@@ -246,7 +246,7 @@ def test_keys_tell_the_patient(key, patient):
         ("/etc/x.png", {}, "leaves the image root"),
         ("a.png", {"gt": "E"}, "options run from A to B"),
         ("a.png", {"gt": "B"}, "disagree"),
-        ("a.png", {"E-mode3": None}, "E-mode3 is missing"),
+        ("a.png", {"E-mode3": None}, "E-mode3: Input should be a valid string"),
     ],
 )
 def test_a_malformed_record_is_named_before_any_call(cli, server, key, change, cause):

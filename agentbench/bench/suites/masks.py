@@ -1,62 +1,136 @@
-"""Expert masks, read into outlines."""
+"""Expert masks and contours, read into regions and outlines. One that no eye could have is refused."""
 
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
-from skimage import measure
+from PIL import Image
 
 from agentbench.bench.items import Masks
+from agentbench.core.drawn import Drawn
 from agentbench.core.errors import BadImage, InputError
-from agentbench.core.files import read_text
-from agentbench.core.image import Array, Picture, open_image
-from agentbench.tools.glaucoma.geometry import Outline, Polygon, centroid, circle, polygon, reach, trace_region
+from agentbench.core.files import text_encoding
+from agentbench.core.image import Array, Picture, decoding, open_image, read_bytes
+from agentbench.tools.glaucoma.geometry import Outline, Polygon, area, centroid, circle, polygon, reach
 
-# Pixels. Small enough that a polygon's Dice and extent equal the mask's to three decimals.
-SIMPLIFY_TOLERANCE = 0.4
+# Of a mask's contrast. Just under a half, so that two of four experts count as inside.
+INSIDE = 0.45
+# Of the frame. A disc that touches all four sides of a tight crop covers 0.79.
+LARGEST_DISC = 0.9
+# Of the disc's area, which is a cup-to-disc ratio of 0.99.
+LARGEST_CUP = 0.98
+# Levels. More than this, under a varying alpha, is a photograph that was cut out, and no drawing.
+DRAWN_LEVELS = 32
+# Grey levels that JPEG may move a pixel by, and the share of pixels, along edges, that it may move further.
+JPEG_NOISE = 20
+ON_EDGES = 0.02
 
 
 def read_levels(path: Path, picture: Picture) -> Array:
-    """A mask as one number a pixel. Alpha is dropped: it is full in masks that have one."""
+    """A mask as one number a pixel: its alpha where only that holds the drawing, and else its grey."""
     image = open_image(path)
     if image.size != (picture.width, picture.height):
         raise BadImage(
             f"{path}: the mask is {image.width}x{image.height} but its image is {picture.width}x{picture.height}"
         )
-    if len(image.getbands()) == 1 and image.mode != "P":
-        return np.asarray(image.convert("L") if image.mode == "1" else image)
-    return np.asarray(image.convert("L"))
+    with decoding(path):
+        if image.has_transparency_data and not image.mode.startswith(("I", "F")):
+            return _drawing(image.convert("RGBA"))
+        is_grey = len(image.getbands()) == 1 and image.mode not in ("P", "1")
+        return np.asarray(image if is_grey else image.convert("L"))
+
+
+def _drawing(image: Image.Image) -> Array:
+    grey, alpha = image.convert("L"), image.getchannel("A")
+    greys, alphas = (np.count_nonzero(band.histogram()) for band in (grey, alpha))
+    return np.asarray(alpha if alphas > 1 and not 1 < greys <= DRAWN_LEVELS else grey)
+
+
+def _background(levels: Array) -> float:
+    """Data sets draw white on black or black on white, so go by the corners."""
+    corners, counts = np.unique(levels[[0, 0, -1, -1], [0, -1, 0, -1]], return_counts=True)
+    return float(corners[counts.argmax()])
+
+
+def _region(levels: Array) -> Array:
+    background, darkest, lightest = _background(levels), float(levels.min()), float(levels.max())
+    margin = INSIDE * max(lightest - background, background - darkest)
+    return np.asarray((levels > background + margin) | (levels < background - margin))
 
 
 def read_region(path: Path, picture: Picture) -> Array:
     """A binary mask, or a share-of-experts map in which half of them count as inside."""
-    levels = read_levels(path, picture)
-    return np.asarray(levels > levels.dtype.type(0.45 * levels.max()))
+    return _region(read_levels(path, picture))
 
 
 def read_outline(masks: Masks | None, picture: Picture) -> Outline | None:
-    if masks and masks.contours[0]:
-        return Outline(disc=_mean_contour(masks.contours[0]), cup=_mean_contour(masks.contours[1]))
-    if masks is None or (path := masks.combined or masks.disc) is None:
+    if masks is None:
         return None
-    if masks.combined:
-        disc, cup = _three_levels(path, read_levels(path, picture))
+    if masks.contours[0]:
+        outline = Outline(disc=_mean_contour(masks.contours[0]), cup=_mean_contour(masks.contours[1]))
+        return _possible(outline, masks.contours[0][0], picture)
+    if (path := masks.combined or masks.disc) is None:
+        return None
+    levels = read_levels(path, picture)
+    cup_levels = read_levels(masks.cup, picture) if masks.cup and not masks.combined else None
+    if masks.combined or (cup_levels is not None and np.array_equal(levels, cup_levels)):
+        disc, cup = _three_levels(path, levels)
+        if cup is None and not masks.combined:
+            raise BadImage(f"{path}: the disc and the cup have the same mask, and it has no third level for a cup")
     else:
-        disc, cup = read_region(path, picture), read_region(masks.cup, picture) if masks.cup else None
-    if len(edge := _edge(disc)) < 4:
-        raise BadImage(f"{path}: the mask marks no disc")
-    return Outline(disc=edge, cup=() if cup is None else _edge(cup))
+        disc, cup = _region(levels), None if cup_levels is None else _region(cup_levels)
+    try:
+        outline = Outline.from_masks(disc, cup)
+    except InputError as error:
+        raise BadImage(f"{path}: {error}") from None
+    return _possible(outline, path, picture)
+
+
+def _possible(outline: Outline, path: Path, picture: Picture) -> Outline:
+    disc = np.array(outline.disc, np.float32)
+    x, y = outline.center
+    if area(disc) > LARGEST_DISC * picture.width * picture.height:
+        raise BadImage(f"{path}: the disc fills the whole frame")
+    if not (0 <= x <= picture.width and 0 <= y <= picture.height):
+        raise BadImage(f"{path}: the disc lies outside its {picture.width}x{picture.height} image")
+    if outline.cup:
+        cup = np.array(outline.cup)
+        if area(cup) > LARGEST_CUP * area(disc) or cv2.pointPolygonTest(disc, centroid(cup).tolist(), False) < 0:
+            raise BadImage(f"{path}: the cup does not lie inside the disc; are the two swapped, or the same?")
+    return outline
+
+
+def read_drawn(masks: Masks, picture: Picture) -> Drawn:
+    """All that experts drew, for the tools' oracles."""
+    outline = read_outline(masks, picture)
+    disc, cup = (outline.disc, outline.cup) if outline else ((), ())
+    return Drawn(disc, cup, tuple(masks.lesions), partial(_named_region, masks, picture, disc))
+
+
+def _named_region(masks: Masks, picture: Picture, disc: Polygon, name: str) -> Array:
+    if path := masks.disc if name == "disc" else masks.lesions[name]:
+        return read_region(path, picture)
+    region = np.zeros((picture.height, picture.width), np.uint8)
+    if name == "disc" and disc:
+        cv2.fillPoly(region, [np.array(disc).astype(np.int32)], 1)
+    return region.view(bool)
+
+
+def _contour(path: Path) -> Array:
+    content = read_bytes(path)
+    try:
+        points = np.array(content.decode(text_encoding(content)).split(), float).reshape(-1, 2)
+    except ValueError:
+        points = np.zeros((0, 2))
+    if len(points) < 3 or not np.isfinite(points).all():
+        raise BadImage(f"{path}: a contour needs three or more lines, each with an x and a y")
+    return points
 
 
 def _mean_contour(paths: tuple[Path, ...]) -> Polygon:
     """The experts' mean, along rays from their common centre."""
-    shapes = []
-    for path in paths:
-        try:
-            shapes.append(np.array(read_text(path).split(), float).reshape(-1, 2))
-        except (ValueError, InputError):
-            shapes.append(np.zeros((0, 2)))
-        if len(shapes[-1]) < 3 or not np.isfinite(shapes[-1]).all():
-            raise BadImage(f"{path}: a contour needs three or more lines, each with an x and a y")
+    shapes = [_contour(path) for path in paths]
     if not shapes:
         return ()
     center = np.mean([centroid(shape) for shape in shapes], axis=0)
@@ -64,20 +138,19 @@ def _mean_contour(paths: tuple[Path, ...]) -> Polygon:
     return polygon(center + circle(0, 0, 2) * radii[:, None])
 
 
-def _edge(region: Array) -> Polygon:
-    points = trace_region(region)
-    return () if points is None else polygon(measure.approximate_polygon(points, SIMPLIFY_TOLERANCE))
+def _distinct(levels: Array) -> Array:
+    """As np.unique, which would sort twelve million values."""
+    return np.flatnonzero(Image.fromarray(levels).histogram()) if levels.dtype == np.uint8 else np.unique(levels)
 
 
 def _three_levels(path: Path, levels: Array) -> tuple[Array, Array | None]:
     """Data sets code the levels differently, so go by place: background in the corners, cup innermost."""
-    if len(np.unique(levels)) > 3:
-        snapped = np.rint(levels / 127.5) * 127.5
-        if np.mean(np.abs(levels - snapped) > 20) > 0.02:
+    if len(_distinct(levels)) > 3:
+        snapped = np.rint(levels / np.float32(127.5))
+        if np.mean(np.abs(levels - snapped * 127.5) > JPEG_NOISE) > ON_EDGES or snapped.max() > 2:
             raise BadImage(f"{path}: a mask needs three levels at most (background, rim, cup)")
-        levels = snapped
-    corners, counts = np.unique(levels[[0, 0, -1, -1], [0, -1, 0, -1]], return_counts=True)
-    disc = levels != corners[counts.argmax()]
+        levels = snapped.astype(np.uint8)
+    disc = levels != _background(levels)
     inside = [levels == level for level in np.unique(levels[disc])]
     if len(inside) < 2:
         return disc, None

@@ -56,3 +56,10 @@ def _given(items: Sequence[Item]) -> Iterator[str]:
 
 def _tally(counts: Sequence[tuple[str, int]]) -> str:
     return some((f"{name[:CLASS_WIDTH]} {count:,}" for name, count in counts), LISTED_CLASSES)
+
+
+def missing_by_source(items: Sequence[Item]) -> dict[str, tuple[int, int]]:
+    """For each source, the images that are missing and those that are wanted."""
+    sources = {item.path: item.reference.source for item in items}
+    missing = Counter(source for path, source in sources.items() if not path.is_file())
+    return {source: (missing[source], count) for source, count in sorted(Counter(sources.values()).items())}

@@ -6,18 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from agentbench.bench.experiment.plan import describe
+from pydantic import TypeAdapter, ValidationError
+
 from agentbench.bench.items import Item
-from agentbench.bench.statistics.caveats import some
+from agentbench.bench.store.describe import describe
 from agentbench.bench.store.reader import Row
 from agentbench.bench.store.schema import ANSWER_TREE, Arm, Result, RunInfo
 from agentbench.bench.store.writer import Record, open_store, provenance
 from agentbench.bench.suites.funbench.task_files import load_funbench, task_files
 from agentbench.bench.suites.selection import Selection, select
 from agentbench.core.answer import Answer
-from agentbench.core.errors import InputError
+from agentbench.core.errors import InputError, invalid
 from agentbench.core.files import json_digest, read_json, require, storable, write_whole
+from agentbench.core.words import some
 
+# An answer file maps each image key to its reply.
+ANSWER_FILE = TypeAdapter(dict[str, str | None])
+MODES = ("emode2", "emode3")
 LEVEL_FOLDERS = {
     "L1": "L1-modality_perception",
     "L2": "L2-anatomy_perception",
@@ -31,13 +36,15 @@ def import_tree(tree: Path, annotations: Path, out: Path, tasks: Sequence[str] =
     if not task_files(require(annotations)):
         raise InputError(f"{annotations}: holds no FunBench task files")
     whole = load_funbench(annotations, None)
-    replies, named_mode = _read_tree(tree), tree.resolve().name
-    mode = mode or (named_mode if named_mode in ("emode2", "emode3") else "emode3")
-    if mode not in ("emode2", "emode3"):
+    replies = _read_tree(tree)
+    named_mode = tree.resolve().name
+    mode = mode or (named_mode if named_mode in MODES else "emode3")
+    if mode not in MODES:
         raise InputError(f"mode {mode!r}: an answer tree is of emode2 or emode3")
     dataset = select(whole, Selection(tasks))
     asked = [(number, item) for number, item in enumerate(dataset.items) if mode == "emode3" or item.described]
-    if len(missing := [item.id for _, item in asked if item.id not in replies]) == len(asked):
+    missing = [item.id for _, item in asked if item.id not in replies]
+    if len(missing) == len(asked):
         raise InputError(f"{tree}: answers none of the questions in {annotations}")
     notes = [f"The answer tree lacks {len(missing)} keys: {some(missing)}."] if missing else []
     if extra := sorted(replies.keys() - {item.id for item in whole.items}):
@@ -74,11 +81,11 @@ def _read_tree(tree: Path) -> dict[str, str]:
         raise InputError(f"{tree}: holds no answer files" + (f"; did you mean {inside[0]}?" if inside else ""))
     replies: dict[str, str] = {}
     for file in files:
-        if not isinstance(content := read_json(file), dict):
-            raise InputError(f"{file}: an answer file maps each image key to its reply")
+        try:
+            content = ANSWER_FILE.validate_python(read_json(file))
+        except ValidationError as error:
+            raise invalid(f"{file}: an answer file maps each image key to its reply as text", error) from None
         for key, reply in content.items():
-            if not isinstance(reply, str | None):
-                raise InputError(f"{file}, key {key[:200]!r}: the reply is not text")
             text = storable(reply or "")
             case = storable(f"{file.stem}:{key.strip().replace(chr(92), '/')}")
             if replies.setdefault(case, text) != text:

@@ -17,6 +17,7 @@ PROTOCOL_PX = 224
 def _load(options: DataOptions) -> Dataset:
     if options.data is None:
         raise InputError("say where FunBench's task files are, with --data")
+    options.honour_only("images", because=f"{options.data} holds FunBench task files")
     images = options.images or options.data.parent / "images"
     if options.images is None and not images.is_dir():
         raise InputError(f"{options.data} holds FunBench questions; say where their images are with --images")

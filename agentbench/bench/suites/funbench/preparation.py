@@ -17,7 +17,7 @@ from agentbench.bench.suites.funbench.sources import SOURCES
 from agentbench.bench.suites.funbench.task_files import PREPARED, load_funbench, task_files
 from agentbench.bench.suites.masks import read_region
 from agentbench.core.errors import BadImage, InputError
-from agentbench.core.files import file_digest, read_json, require, write_whole
+from agentbench.core.files import Unavailable, file_digest, read_json, require, write_whole
 from agentbench.core.image import Array, load_picture
 
 DATASET = "AIMClab-RUC/FunBench"
@@ -115,7 +115,7 @@ def prepare(
         for done, task in enumerate([pool.submit(job) for job in work], 1):
             try:
                 task.result()
-            except BadImage as error:
+            except (BadImage, Unavailable) as error:
                 prepared.problems.append(str(error))
             advanced(done, len(work))
     finally:

@@ -13,7 +13,7 @@ PUBLISHERS_TERMS = "not checked; see its page"
 
 @dataclass(frozen=True)
 class Source:
-    """`patient` is a pattern on the file's stem. `photographs` is False where no image is cropped."""
+    """`patient` matches the last parts of a key, less its ending. `photographs` is False where none is cropped."""
 
     address: str
     terms: str = PUBLISHERS_TERMS
@@ -33,19 +33,24 @@ SOURCES = {
         "https://github.com/WeiQijie/retinal-lesions", "free on request", patient=r"(\d+)_(?:left|right)"
     ),
     "OCTDL": Source("https://data.mendeley.com/datasets/sncdhf53xc/1", patient=r"\w+?_(\d+)_\d+", photographs=False),
-    "NEH": Source("https://data.mendeley.com/datasets/8kt969dhx6/1", photographs=False),
+    "NEH": Source(
+        "https://data.mendeley.com/datasets/8kt969dhx6/1", patient=r"(\w+/\d+)/(?:O[DS]/)?[^/]+", photographs=False
+    ),
     "OCTID": Source("https://dataverse.scholarsportal.info/dataverse/OCTID", photographs=False),
     "UCSD": Source("https://data.mendeley.com/datasets/rscbjbr9sj/3", "CC BY 4.0", r"\w+-(\d+)-\d+", False),
-    "RETOUCH": Source("https://retouch.grand-challenge.org/", patient=r"(.+)_\d{3}", photographs=False),
+    "RETOUCH": Source("https://retouch.grand-challenge.org/", patient=r"([^/]+)_\d{3}", photographs=False),
     "TOP": Source("https://github.com/DateCazuki/Fundus_Diagnosis", patient=r"(\d+)_\d+", photographs=False),
-    "MMC-AMD": Source("https://github.com/li-xirong/mmc-amd"),
+    "MMC-AMD": Source("https://github.com/li-xirong/mmc-amd", patient=r"[^/]*?(\d+)-[lrLR](?![a-zA-Z])[^/]*"),
     "DeepDRiD": Source("https://github.com/deepdrdoc/DeepDRiD", patient=r"(\d+)_[lr]\d"),
 }
 
 
 def patient_of(source: str, key: str) -> str | None:
-    pattern = SOURCES[source].patient if source in SOURCES else None
-    match = pattern and re.fullmatch(pattern, key.rpartition("/")[2].partition(".")[0])
+    """NEH numbers its patients' folders anew in each class, so the class is part of the name."""
+    if source not in SOURCES or not (pattern := SOURCES[source].patient):
+        return None
+    folder, _, file = key.rpartition("/")
+    match = re.search(f"/(?:{pattern})$", f"{folder}/{file.partition('.')[0]}")
     return match[1] if match else None
 
 

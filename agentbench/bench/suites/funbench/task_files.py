@@ -1,19 +1,23 @@
 """FunBench's task files, as released or as `agentbench prepare questions` writes them."""
 
 import re
-import sys
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Hashable
 from functools import cache
-from pathlib import Path, PureWindowsPath
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
-from agentbench.bench.items import Dataset, Item, Masks, Reference
+from pydantic import ValidationError
+
+from agentbench.bench.items import NOTHING, Dataset, Item, Masks, Reference
+from agentbench.bench.suites.funbench.records import TaskFile, TaskRecord, under_the_root
 from agentbench.bench.suites.funbench.sources import idrid_masks, patient_of
-from agentbench.core.case import LETTERS, Question
-from agentbench.core.errors import InputError
+from agentbench.bench.suites.funbench.wordings import wordings_of
+from agentbench.bench.suites.summary import missing_by_source as missing_by_source
+from agentbench.core.case import Question
+from agentbench.core.errors import InputError, invalid
 from agentbench.core.files import read_json, require, walk
+
+T = TypeVar("T", bound=Hashable)
 
 TASK_FILE = re.compile(r"(L[1-4][a-z])\d*-.+\.json", re.IGNORECASE)
 OWN_MARK = "built by agentbench"
@@ -39,94 +43,93 @@ def task_files(path: Path) -> list[Path]:
 
 def load_funbench(path: Path, images: Path | None) -> Dataset:
     """Without `images`, the paths lead nowhere: that is enough to score answers."""
-    folders = {entry.name.lower(): entry.name for entry in require(images).iterdir()} if images else {}
-
-    @cache
-    def located(key: str) -> tuple[Path, Masks | None]:
-        first, slash, rest = key.partition("/")
-        if images is None:
-            return Path(key), None
-        # The task files and the crop table spell Retinal-Lesions differently.
-        image = images / (key if first in folders.values() else folders.get(first.lower(), first) + slash + rest)
-        return image, idrid_masks(image)
-
-    items, own = [], False
+    maker, is_own = ItemMaker(images), False
+    items: list[Item] = []
     for file in task_files(path):
-        content = read_json(file)
-        if not isinstance(content, dict) or not isinstance(content.get("data"), dict):
-            raise InputError(f"{file}: a task file needs a 'data' object that maps image keys to records")
-        own = own or (isinstance(content.get("info"), dict) and OWN_MARK in content["info"])
-        for key, record in content["data"].items():
-            try:
-                item = _item(file, _safe(key), record)
-                image, masks = located(key)
-                items.append(replace(item, path=image, masks=_masks(record, images) or masks))
-            except ValueError as error:
-                raise InputError(f"{file}, record {key!r}: {error}") from None
+        try:
+            content = TaskFile.model_validate(read_json(file))
+        except ValidationError:
+            raise InputError(f"{file}: a task file needs a 'data' object that maps image keys to records") from None
+        is_own = is_own or (isinstance(content.info, dict) and OWN_MARK in content.info)
+        items.extend(maker.items(file, content.data))
+        # The next file is not read while this one is held.
+        del content
     if not items:
         raise InputError(f"{path}: the task files hold no questions")
-    return Dataset("own questions" if own else "FunBench", "funbench", items)
+    return Dataset("own questions" if is_own else "FunBench", "funbench", items, described_notes=garbled_note(items))
 
 
-def garbled_note(items: list[Item]) -> Iterator[str]:
-    if count := sum(bool(item.described and GARBLED.search(item.described)) for item in items):
-        yield f"{count} released descriptions are garbled. They are sent as released."
+def garbled_note(items: list[Item]) -> list[str]:
+    count = sum(bool(item.described and GARBLED.search(item.described)) for item in items)
+    return [f"{count} released descriptions are garbled. They are sent as released."] if count else []
 
 
-def missing_by_source(items: list[Item]) -> dict[str, tuple[int, int]]:
-    """For each source, the images that are missing and those that are wanted."""
-    sources = {item.path: item.reference.source for item in items}
-    missing = Counter(source for path, source in sources.items() if not path.is_file())
-    return {source: (missing[source], count) for source, count in sorted(Counter(sources.values()).items())}
+class ItemMaker:
+    """Makes items that share what they have in common, since the release repeats its prompts and images many times."""
 
+    def __init__(self, images: Path | None) -> None:
+        self._images = images
+        self._folders = {entry.name.lower(): entry.name for entry in require(images).iterdir()} if images else {}
+        self._located: dict[str, tuple[Path, Masks | None]] = {}
+        self._values: dict[Any, Any] = {}
+        self._patient = cache(patient_of)
 
-def _safe(key: object) -> str:
-    if not isinstance(key, str) or not key or "\0" in key:
-        raise ValueError("a key must be a path under the image root")
-    if PureWindowsPath(key).anchor or ".." in re.split(r"[/\\]", key):
-        raise ValueError(f"{key!r} leaves the image root")
-    return sys.intern(key)
+    def items(self, file: Path, records: dict[str, Any]) -> list[Item]:
+        items, subtask = [], file.stem
+        for key, record in records.items():
+            try:
+                items.append(self._item(subtask, self._shared(key), TaskRecord.model_validate(record)))
+            except ValidationError as error:
+                raise invalid(f"{file}, record {key!r}", error) from None
+            except ValueError as error:
+                raise InputError(f"{file}, record {key!r}: {error}") from None
+        return items
 
+    def _shared(self, value: T) -> T:
+        shared: T = self._values.setdefault(value, value)
+        return shared
 
-def _item(file: Path, key: str, record: Any) -> Item:
-    if not isinstance(record, dict) or not isinstance(raw := record.get("raw_data"), dict):
-        raise ValueError("raw_data is missing")
-    options, stated, described = raw.get("options"), raw.get("gt"), record.get("E-mode2")
-    for name, text in {
-        "E-mode3": record.get("E-mode3"),
-        "gt": record.get("gt"),
-        "question": raw.get("question"),
-    }.items():
-        if not isinstance(text, str) or not text.strip():
-            raise ValueError(f"{name} is missing, or is not text")
-    if not isinstance(options, list) or not all(isinstance(option, str) for option in options):
-        raise ValueError("options must be a list of texts")
-    if not 2 <= len(options) <= len(LETTERS):
-        raise ValueError(f"a question needs 2 to {len(LETTERS)} options, not {len(options)}")
-    if not isinstance(described, str | None):
-        raise ValueError("E-mode2 must be text or null")
-    several = isinstance(stated, list)
-    question = Question(record["E-mode3"], sys.intern(raw["question"]), tuple(map(sys.intern, options)), several)
-    truth = tuple(sorted({letter.strip() for letter in record["gt"].split(",")}))
-    if not set(truth) <= set(LETTERS[: len(options)]):
-        raise ValueError(f"gt is {record['gt']!r}, but the options run from A to {LETTERS[len(options) - 1]}")
-    if set(question.texts_of(truth)) != set(map(str, stated if isinstance(stated, list) else [stated])):
-        raise ValueError(f"gt {record['gt']!r} and raw_data's gt {stated!r} disagree")
-    source = sys.intern(str(record.get("source") or key.partition("/")[0]))
-    reference = Reference(
-        image=key,
-        source=source,
-        task=sys.intern(f"L{file.stem[1:3].lower()}"),
-        subtask=sys.intern(file.stem),
-        patient=str(record["patient"]) if record.get("patient") else patient_of(source, key),
-        truth=truth,
-        columns=record.get("columns") or {},
-    )
-    return Item(f"{file.stem}:{key}", Path(), question, reference, described=described or None)
+    def _item(self, subtask: str, key: str, record: TaskRecord) -> Item:
+        raw, shared = record.raw_data, self._shared
+        image, masks = self._locate(key)
+        options = shared(tuple(map(shared, raw.options)))
+        question = shared(Question(record.prompt, shared(raw.question), options, isinstance(raw.gt, list)))
+        source = shared(record.source or key.partition("/")[0])
+        reference = Reference(
+            image=key,
+            source=source,
+            task=shared(f"L{subtask[1:3].lower()}"),
+            subtask=subtask,
+            patient=record.patient or self._patient(source, key),
+            truth=record.truth,
+            **({"columns": record.columns} if record.columns else NOTHING),
+        )
+        return Item(
+            f"{subtask}:{key}",
+            image,
+            question,
+            reference,
+            self._masks(record) or masks,
+            described=shared(record.described or None),
+            wordings=wordings_of(subtask, raw.question),
+            # It asks which of the disc and the fovea lies to one side.
+            flips=reference.task == "L2a",
+        )
 
+    def _locate(self, key: str) -> tuple[Path, Masks | None]:
+        if key not in self._located:
+            first, slash, rest = under_the_root(key).partition("/")
+            if self._images is None:
+                self._located[key] = Path(key), None
+            else:
+                # The task files and the crop table spell Retinal-Lesions differently.
+                folder = first if first in self._folders.values() else self._folders.get(first.lower(), first)
+                image = self._images / (folder + slash + rest)
+                self._located[key] = image, idrid_masks(image)
+        return self._located[key]
 
-def _masks(record: dict[str, Any], images: Path | None) -> Masks | None:
-    if images is None or not isinstance(keys := record.get("masks"), dict):
-        return None
-    paths = {name: None if key is None else images / _safe(key) for name, key in keys.items()}
-    return Masks(paths.pop("combined", None), paths.pop("disc", None), paths.pop("cup", None), paths)
+    def _masks(self, record: TaskRecord) -> Masks | None:
+        if self._images is None or record.masks is None:
+            return None
+        paths = {name: None if key is None else self._images / key for name, key in record.masks.items()}
+        return Masks(paths.pop("combined", None), paths.pop("disc", None), paths.pop("cup", None), paths)

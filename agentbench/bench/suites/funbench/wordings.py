@@ -1,5 +1,8 @@
 """Our own wordings of FunBench's tasks, for questions on a user's data and for the rewording control."""
 
+import re
+from functools import cache
+
 WORDINGS = {
     "L1a": ("Which sort of picture is this?", "To which category does this picture belong?"),
     "L1b": ("With which technique was this picture made?", "Name the way in which this was imaged."),
@@ -19,5 +22,13 @@ WORDINGS = {
         "Which form of age-related macular degeneration does this eye have?",
         "Classify this eye for age-related macular degeneration.",
     ),
-    "glaucoma": ("Judging by the optic nerve head, is this eye glaucomatous?", "Would you diagnose glaucoma here?"),
 }
+
+
+@cache
+def wordings_of(subtask: str, text: str) -> tuple[str, ...]:
+    """Our wordings of a task's question, about the same side and lesion as its text."""
+    side = re.search(r"left|right", text)
+    lesion = subtask.split("-", 2)[-1].replace("_", " ").lower()
+    wordings = [wording for wording in WORDINGS.get(f"L{subtask[1:3].lower()}", ()) if side or "{side}" not in wording]
+    return tuple(wording.format(side=side and side[0], lesion=lesion) for wording in wordings)

@@ -8,24 +8,28 @@ from agentbench.bench.suites.glaucoma.photographs import load_photographs, load_
 from agentbench.bench.suites.glaucoma.scorer import GlaucomaScorer
 from agentbench.bench.suites.masks import read_outline
 from agentbench.bench.suites.options import DataOptions
-from agentbench.core.errors import InputError
-from agentbench.core.image import Picture
+from agentbench.core.image import Picture, stated_eye
 from agentbench.core.tool import Scene
-from agentbench.tools.glaucoma.geometry import rim_order
+from agentbench.tools.glaucoma.geometry import Outline, rim_order
 from agentbench.tools.imaging.landmarks import locate_landmarks
 
 
 def _load(options: DataOptions) -> Dataset:
-    if options.images is not None:
-        raise InputError(f"--images is for FunBench task files, and {options.data or 'the built-in sample'} has none")
-    return load_sample() if options.data is None else load_photographs(options.data)
+    if options.data is None:
+        options.honour_only(because="no --data was given, and the built-in sample is one image")
+        return load_sample()
+    return load_photographs(options.data, options)
 
 
-def _with_masks(item: Item, picture: Picture) -> Reference:
-    """What the experts stated, and where they stated nothing, what their masks give."""
-    if not item.masks:
-        return item.reference
-    reference, outline = item.reference, read_outline(item.masks, picture)
+def _completed(item: Item, picture: Picture) -> Reference:
+    """The data's own labels, and where they have none, what a DICOM tag and the experts' masks give."""
+    reference = item.reference
+    if reference.eye is None and (tagged := stated_eye(item.path)):
+        reference = reference.model_copy(update={"eye": tagged})
+    return _with_outline(reference, read_outline(item.masks, picture), picture) if item.masks else reference
+
+
+def _with_outline(reference: Reference, outline: Outline | None, picture: Picture) -> Reference:
     if outline is None or not outline.cup:
         return reference.model_copy(update={"outline": outline})
     drawn: dict[str, Any] = {"vertical_cdr": outline.vertical_cdr, "horizontal_cdr": outline.horizontal_cdr}
@@ -36,4 +40,4 @@ def _with_masks(item: Item, picture: Picture) -> Reference:
     return reference.model_copy(update={**derived, "outline": outline, "side_is_ours": ours})
 
 
-benchmark = Benchmark("glaucoma", _load, recognises=lambda path: True, reference=_with_masks, scorer=GlaucomaScorer)
+benchmark = Benchmark("glaucoma", _load, recognises=lambda path: True, reference=_completed, scorer=GlaucomaScorer)

@@ -56,16 +56,18 @@ def _decisions(workbooks: list[Path]) -> dict[int, list[TableRow]]:
         return next((column for start, column in HEADERS.items() if name.startswith(start)), "")
 
     rows: dict[int, list[TableRow]] = {}
-    for workbook in workbooks:
-        if re.search("notching|diagnosis", workbook.name.lower()):
-            for row in read_table(workbook, "image", rename):
-                if number := re.search(r"\d+", row.cells.get("image", "")):
-                    rows.setdefault(int(number[0]), []).append(row)
+    named = [workbook for workbook in workbooks if re.search("notching|diagnosis", workbook.name.lower())]
+    for row in (row for workbook in named for row in read_table(workbook, "image", rename)):
+        if number := re.search(r"\d+", row.cells.get("image", "")):
+            rows.setdefault(int(number[0]), []).append(row)
     return rows
 
 
 def _mean_cdr(path: Path) -> float:
     try:
-        return fmean(float(value) for value in read_text(path).split())
+        ratios = [float(value) for value in read_text(path).split()]
     except ValueError:
-        raise InputError(f"{path}: expected the experts' CDR values, separated by spaces") from None
+        ratios = []
+    if not ratios or not all(0 <= ratio <= 1 for ratio in ratios):
+        raise InputError(f"{path}: expected the experts' CDR values, from 0 to 1 and separated by spaces")
+    return fmean(ratios)

@@ -1,13 +1,19 @@
 """A user's table of images and labels."""
 
 import re
-import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
 from agentbench.bench.items import Dataset, Item, Masks, Reference, glaucoma_item
-from agentbench.bench.suites.table import TableRow, read_table
-from agentbench.core.case import Eye
+from agentbench.bench.suites.glaucoma.disease_labels import glaucoma_in
+from agentbench.bench.suites.glaucoma.folders import DIAGNOSES, named_classes
+from agentbench.bench.suites.glaucoma.remarks import read_remarks
+from agentbench.bench.suites.named import EYES, with_named_data
+from agentbench.bench.suites.options import NO_OPTIONS, DataOptions
+from agentbench.bench.suites.table import Table, TableRow, column_name
+from agentbench.bench.suites.tables.row import plain_word
 from agentbench.core.errors import InputError
 from agentbench.core.image import IMAGE_SUFFIXES
 from agentbench.tools.glaucoma.geometry import ISNT, rim_order
@@ -31,14 +37,14 @@ ALIASES = {
     **{f"abn_{name[0]}": f"status_{name}" for name in ISNT},
     **{alias: name for name, alias in SIGN_COLUMNS.items()},
 }
-MASK_COLUMNS = ("mask", "disc_mask", "cup_mask", *(f"{lesion}_mask" for lesion in LESIONS))
-KNOWN = {"image", "eye", "split", "source", "isnt_order", *MASK_COLUMNS, *ALIASES.values()}
+OUTLINE_COLUMNS = ("mask", "disc_mask", "cup_mask")
+LESION_COLUMNS = tuple(f"{lesion}_mask" for lesion in LESIONS)
+KNOWN = {"image", "eye", "split", "source", "isnt_order", *OUTLINE_COLUMNS, *LESION_COLUMNS, *ALIASES.values()}
+# What a case is scored against, here or in the questions that `prepare questions` builds.
+LABELS = (KNOWN - {"image", "eye", "split", "source", "patient"}) | {"findings", "dr_grade", "report"}
+# Other names that a diagnosis may go by. They are not read as one, since they may be of any disease.
+OTHER_DIAGNOSES = ("diagnosis", "dx", "class", "target", "gt", "labels")
 
-DIAGNOSES = {
-    **dict.fromkeys(("1", "yes", "y", "true", "glaucoma"), True),
-    **dict.fromkeys(("0", "no", "n", "false", "normal", "healthy"), False),
-}
-EYES: dict[str, Eye] = {"right": "right", "r": "right", "od": "right", "left": "left", "l": "left", "os": "left"}
 RIM_STATUSES = {"0": "normal", "1": "mild", "2": "severe", "normal": "normal", "mild": "mild", "severe": "severe"}
 SIGN_STATES = {
     **dict.fromkeys(("0", "absent", "no", "false"), "absent"),
@@ -47,89 +53,104 @@ SIGN_STATES = {
 }
 
 
-def load_manifest(path: Path) -> Dataset:
-    rows = read_table(path, "image", lambda name: ALIASES.get(name, name))
-    if not rows:
+def load_manifest(path: Path, options: DataOptions = NO_OPTIONS) -> Dataset:
+    named = set(map(column_name, (*options.clinical, *options.with_images, *options.where)))
+    needed = KNOWN | LABELS | named
+    table = Table(path, "image", lambda name: ALIASES.get(name, name), options, needed.__contains__)
+    every_row = list(table.stream())
+    if "question" in table.columns and options.benchmark != "glaucoma":
+        raise InputError(f"{path}: has a question column, so it is a question file and no manifest of labels")
+    table.rows = list(table.kept(every_row))
+    if not table.rows:
         raise InputError(f"{path}: the manifest has no rows")
     name = path.resolve().parent.name if path.stem.lower() == "manifest" else path.stem
+    diagnoses = {**DIAGNOSES, **named_classes(options, plain_word)}
+    mask_columns = [column for column in sorted(table.columns) if _holds_masks(table, column)]
+    items = []
+    for row in table:
+        if (image := row.file("image", options.images)) is None:
+            raise row.error("the image cell is empty")
+        items.append(glaucoma_item(image, _reference(row, name, diagnoses), _masks(row, mask_columns, options.images)))
+    items = _once_each(table, with_named_data(items, table, LABELS, every_row=every_row))
+    return Dataset(name, "glaucoma", items, [*table.notes, *_unread_columns(table)])
+
+
+def _once_each(table: Table, items: list[Item]) -> list[Item]:
+    """An image may be listed twice, if both rows say the same."""
+
+    def stated(item: Item) -> Item:
+        return replace(item, id="", path=Path(), reference=item.reference.model_copy(update={"image": ""}))
+
     seen: dict[Path, tuple[TableRow, Item]] = {}
-    for row in rows:
-        item = _item(row, name)
+    for row, item in zip(table, items, strict=True):
         first, earlier = seen.setdefault(item.path.resolve(), (row, item))
-        if (earlier.reference.model_dump(exclude={"image"}), earlier.masks) != (
-            item.reference.model_dump(exclude={"image"}),
-            item.masks,
-        ):
+        if earlier is not item and stated(earlier) != stated(item):
             raise row.error(f"{item.id} is also in row {first.number}, with other values")
-    notes = [
-        f"{path.name}: the column {column!r} is not read as a label; did you mean {near[0]!r}?"
-        for column in sorted({column for row in rows for column in row.cells} - KNOWN)
-        if (near := get_close_matches(column, KNOWN, n=1, cutoff=0.82))
-    ]
-    return Dataset(name, "glaucoma", [item for _, item in seen.values()], notes)
+    if repeats := len(items) - len(seen):
+        table.notes.append(f"{table.path.name}: rows that repeat another are left out ({repeats:,}).")
+    return [item for _, item in seen.values()]
 
 
-def _item(row: TableRow, source: str) -> Item:
-    if (path := _file(row, "image")) is None:
-        raise row.error("the image cell is empty")
+def _unread_columns(table: Table) -> Iterator[str]:
+    for column in sorted(table.columns - KNOWN):
+        if near := get_close_matches(column, KNOWN - table.columns, n=1, cutoff=0.82):
+            yield f"{table.path.name}: the column {column!r} is not read as a label; did you mean {near[0]!r}?"
+        elif column in OTHER_DIAGNOSES and "glaucoma" not in table.columns:
+            yield f"{table.path.name}: the column {column!r} is not read as a label; --column glaucoma={column} does."
+
+
+def _reference(row: TableRow, source: str, diagnoses: Mapping[str, bool | None]) -> Reference:
     widths = {name: width for name in ISNT if (width := row.fraction(f"rim_{name}")) is not None}
-    reference = Reference(
+    columns = {name: text for name in row.values if name not in KNOWN and (text := _kept_text(row, name))}
+    if "glaucoma" in row.cells or "findings" not in columns:
+        glaucoma = row.choice("glaucoma", diagnoses)
+    else:
+        glaucoma = glaucoma_in(read_remarks(columns["findings"]))
+    return Reference(
         image=row.cells["image"].replace("\\", "/"),
-        source=row.cells.get("source", source),
-        patient=row.cells.get("patient"),
-        split=row.cells.get("split", "").lower() or None,
+        source=row.text("source") or source,
+        patient=row.text("patient"),
+        split=(row.text("split") or "").lower() or None,
         eye=row.choice("eye", EYES),
-        glaucoma=_diagnosis(row),
+        glaucoma=glaucoma,
         vertical_cdr=row.fraction("vertical_cdr"),
         horizontal_cdr=row.fraction("horizontal_cdr"),
         isnt_order=_order(row) or rim_order(widths),
         rim_status={name: state for name in ISNT if (state := row.choice(f"status_{name}", RIM_STATUSES))},
         signs={name: state for name in SIGN_COLUMNS if (state := row.choice(name, SIGN_STATES))},
-        columns={name: text for name, text in row.cells.items() if name not in KNOWN},
+        columns=columns,
     )
-    if not any(column in row.cells for column in MASK_COLUMNS):
-        return glaucoma_item(path, reference)
+
+
+def _kept_text(row: TableRow, column: str) -> str | None:
+    """A further column as text. JSON may give findings as a list."""
+    value = row.values[column]
+    if isinstance(value, list):
+        return "; ".join(map(str, value))
+    return str(value) if isinstance(value, dict) else row.cells.get(column)
+
+
+def _holds_masks(table: Table, column: str) -> bool:
+    """Whether it is a further NAME_mask that names image files, and not a flag such as has_mask."""
+    if column in KNOWN or not column.endswith("_mask"):
+        return False
+    return any(row.cells.get(column, "").lower().endswith(IMAGE_SUFFIXES) for row in table)
+
+
+def _masks(row: TableRow, further: list[str], root: Path | None) -> Masks | None:
+    combined, disc, cup = (row.file(column, root) for column in OUTLINE_COLUMNS)
     lesions = {
-        lesion: None if row.cells[column].lower() == "none" else _file(row, column)
-        for lesion in LESIONS
-        if (column := f"{lesion}_mask") in row.cells
+        column.removesuffix("_mask"): None if row.cells[column].lower() == "none" else row.file(column, root)
+        for column in (*LESION_COLUMNS, *further)
+        if column in row.cells
     }
-    masks = Masks(_file(row, "mask"), _file(row, "disc_mask"), _file(row, "cup_mask"), lesions)
-    return glaucoma_item(path, reference, masks)
-
-
-def _diagnosis(row: TableRow) -> bool | None:
-    """The glaucoma column, or else findings that name glaucoma outright or a normal eye, as ODIR's do."""
-    if "glaucoma" in row.cells:
-        return row.choice("glaucoma", DIAGNOSES)
-    findings = {word.strip() for word in re.split(r"[,;\uff0c]", row.cells.get("findings", "").lower())}
-    return True if "glaucoma" in findings else False if findings in ({"normal"}, {"normal fundus"}) else None
+    return Masks(combined, disc, cup, lesions) if combined or disc or cup or lesions else None
 
 
 def _order(row: TableRow) -> str | None:
-    if (text := row.cells.get("isnt_order")) is None:
+    if (text := row.text("isnt_order")) is None:
         return None
     letters = re.sub(r"[\s>,]", "", text.upper())
     if sorted(letters) != sorted("ISNT"):
         raise row.error(f"isnt_order is {text!r}; give the four quadrants thickest first, such as I>S>N>T")
     return ">".join(letters)
-
-
-def _file(row: TableRow, column: str) -> Path | None:
-    if (text := row.cells.get(column)) is None:
-        return None
-    # macOS stores an accented letter as two characters, and most programs type it as one.
-    spellings = dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)])
-    paths = [row.path.parent / spelling.replace("\\", "/") for spelling in spellings]
-    try:
-        if exact := next(filter(Path.is_file, paths), None):
-            return exact
-        endings = [*IMAGE_SUFFIXES, *(suffix.upper() for suffix in IMAGE_SUFFIXES)]
-        found = [file for path in paths for ending in endings if (file := Path(f"{path}{ending}")).is_file()]
-    except OSError as error:
-        raise row.error(f"{column} {text[:80]!r}: {error.strerror}") from None
-    if not found:
-        raise row.error(f"{column} {text!r} not found; paths are relative to the manifest")
-    if not all(file.samefile(found[0]) for file in found):
-        raise row.error(f"{column} {text!r} could be {' or '.join(file.name for file in found)}")
-    return found[0]

@@ -1,0 +1,75 @@
+"""Controls that change a case's prompt. Each takes a trial and the control's number."""
+
+import re
+from dataclasses import replace
+
+from agentbench.bench.controls.trial import Trial
+from agentbench.bench.suites.selection import shuffled_place
+from agentbench.core.case import LETTERS, Question, listed
+
+DESCRIPTION = re.compile(r"^Description: .*$", re.MULTILINE)
+# Options that mean something else in another place, or once the others have moved.
+BY_PLACE = re.compile(r"\b(the|of) above\b", re.IGNORECASE)
+BY_LETTER = re.compile(r"(?i:both |either |neither |options? )*[A-H]((, ?| (and|or|nor|&) |, and )[A-H])+\.?")
+# For a question whose data set has no other wording of it.
+ANY_WORDING = "Going by what the picture shows, answer this. {}"
+
+
+def _with_description(question: Question, line: str) -> Question:
+    instruction, _, rest = question.prompt.partition("\n")
+    return replace(question, prompt=f"{instruction}\n{line}\n{rest}")
+
+
+def _worded(question: Question, text: str, options: tuple[str, ...]) -> Question:
+    """Our own prompt, with the description that the question's had."""
+    worded = Question.worded(text, options, question.several)
+    line = DESCRIPTION.search(question.prompt)
+    return _with_description(worded, line[0]) if line else worded
+
+
+def _one_a_line(options: tuple[str, ...]) -> str:
+    return "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False))
+
+
+def with_options(question: Question, options: tuple[str, ...]) -> Question:
+    """The same prompt around other options, where its own can be found in it."""
+    for written in (listed, _one_a_line):
+        before, found, after = question.prompt.rpartition(written(question.options))
+        if found:
+            return replace(question, options=options, prompt=before + written(options) + after)
+    return _worded(question, question.text, options)
+
+
+def can_move(question: Question) -> list[int]:
+    """The places of the options that may change places."""
+    if any(BY_LETTER.fullmatch(option.strip()) for option in question.options):
+        return []
+    places = [place for place, option in enumerate(question.options) if not BY_PLACE.search(option)]
+    return places if len(places) > 1 else []
+
+
+def permute(trial: Trial, value: float) -> Trial:
+    """Every option moves, so that a model that keeps its letter cannot keep its answer."""
+    question = trial.case.question
+    cycle = sorted(can_move(question), key=lambda place: shuffled_place(trial.seed, trial.item.id + LETTERS[place]))
+    if not cycle:
+        return trial
+    options = list(question.options)
+    for step, place in enumerate(cycle):
+        options[place] = question.options[cycle[step - 1]]
+    return trial.asking(with_options(question, tuple(options)), trial.right_options)
+
+
+def reword(trial: Trial, value: float) -> Trial:
+    question = trial.case.question
+    others = [wording for wording in trial.item.wordings if wording != question.text]
+    if not others or not question.options:
+        before, _, after = question.prompt.rpartition(question.text)
+        return trial.asking(replace(question, prompt=before + ANY_WORDING.format(question.text) + after))
+    worded = _worded(question, others[shuffled_place(trial.seed, trial.item.id)[0] % len(others)], question.options)
+    # Graphs know the plain glaucoma question by its text.
+    return trial.asking(replace(worded, text=question.text) if question.is_glaucoma else worded)
+
+
+def described(trial: Trial, value: float) -> Trial:
+    return trial.asking(_with_description(trial.item.question, f"Description: {trial.description}"))
