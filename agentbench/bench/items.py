@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,12 @@ from agentbench.tools.glaucoma.geometry import Outline
 NOTHING: dict[str, Any] = {}
 UNRECORDED: set[str] = set()
 GLAUCOMA_WORDINGS = ("Judging by the optic nerve head, is this eye glaucomatous?", "Would you diagnose glaucoma here?")
+
+
+@cache
+def _first_of_its_kind(letters: Letters | None) -> Letters | None:
+    """The same object for equal letters, which saves a tuple a case."""
+    return letters
 
 
 class Reference(Frozen):
@@ -51,6 +58,11 @@ class Reference(Frozen):
     def _storable(cls, name: object) -> object:
         """A file name need not be valid Unicode."""
         return name if not isinstance(name, str) or name.isascii() else name.encode(errors="backslashreplace").decode()
+
+    @field_validator("truth")
+    @classmethod
+    def _shared(cls, letters: Letters | None) -> Letters | None:
+        return _first_of_its_kind(letters)
 
     @property
     def drawn_cdr(self) -> float | None:

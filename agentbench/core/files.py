@@ -5,7 +5,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -57,6 +57,7 @@ def walk(folder: Path) -> Iterator[Path]:
 
 
 def text_encoding(content: bytes) -> str:
+    """The likeliest of ENCODINGS."""
     import chardet
 
     found = chardet.detect(content, max_bytes=MAX_TEXT_BYTES, include_encodings=ENCODINGS)["encoding"]
@@ -64,14 +65,16 @@ def text_encoding(content: bytes) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None = None, max_bytes: int = MAX_TEXT_BYTES) -> Iterator[TextIO]:
-    """A text file with Unix line ends, in the encoding that is given or else the likeliest of ENCODINGS."""
+def open_text(
+    path: Path, encoding: str | Callable[[bytes], str] | None = None, max_bytes: int = MAX_TEXT_BYTES
+) -> Iterator[TextIO]:
+    """A text file with Unix line ends. `encoding` is a name, or tells one from the content as `text_encoding` does."""
     try:
         if (size := require(path).stat().st_size) > max_bytes:
             raise InputError(f"{path}: larger than the limit of {max_bytes >> 20} MB for a text file")
-        if encoding is None:
+        if not isinstance(encoding, str):
             with path.open("rb") as raw:
-                encoding = text_encoding(raw.read(min(size, MAX_TEXT_BYTES)))
+                encoding = (encoding or text_encoding)(raw.read(min(size, MAX_TEXT_BYTES)))
         with path.open(encoding=encoding) as stream:
             yield stream
     except OSError as error:
@@ -80,7 +83,7 @@ def open_text(path: Path, encoding: str | None = None, max_bytes: int = MAX_TEXT
         raise InputError(f"{path}: not text in {encoding}; save it as UTF-8, or give a table's --encoding") from None
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
+def read_text(path: Path, encoding: str | Callable[[bytes], str] | None = None) -> str:
     """A file's text, without the marks that some editors put at its start and end."""
     with open_text(path, encoding) as stream:
         return stream.read().removeprefix("\ufeff").rstrip("\x1a")
@@ -107,7 +110,8 @@ def parse_json(text: str, place: str) -> Any:
 
 
 def read_json(path: Path) -> Any:
-    return parse_json(read_text(path), str(path))
+    """A file that a program wrote, in UTF-8 or UTF-16."""
+    return parse_json(read_text(path, json.detect_encoding), str(path))
 
 
 def storable(text: str) -> str:

@@ -17,7 +17,7 @@ from agentbench.bench.suites.funbench.task_files import load_funbench, task_file
 from agentbench.bench.suites.selection import Selection, select
 from agentbench.core.answer import Answer
 from agentbench.core.errors import InputError, invalid
-from agentbench.core.files import json_digest, read_json, require, storable, write_whole
+from agentbench.core.files import json_digest, parse_json, read_text, require, storable, write_whole
 from agentbench.core.words import some
 
 # An answer file maps each image key to its reply.
@@ -82,7 +82,7 @@ def _read_tree(tree: Path) -> dict[str, str]:
     replies: dict[str, str] = {}
     for file in files:
         try:
-            content = ANSWER_FILE.validate_python(read_json(file))
+            content = ANSWER_FILE.validate_python(parse_json(read_text(file), str(file)))
         except ValidationError as error:
             raise invalid(f"{file}: an answer file maps each image key to its reply as text", error) from None
         for key, reply in content.items():

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Hashable
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from agentbench.bench.items import NOTHING, Dataset, Item, Masks, Reference
+from agentbench.bench.items import Dataset, Item, Masks, Reference
 from agentbench.bench.suites.funbench.records import TaskFile, TaskRecord, under_the_root
 from agentbench.bench.suites.funbench.sources import idrid_masks, patient_of
 from agentbench.bench.suites.funbench.wordings import wordings_of
@@ -52,8 +51,6 @@ def load_funbench(path: Path, images: Path | None) -> Dataset:
             raise InputError(f"{file}: a task file needs a 'data' object that maps image keys to records") from None
         is_own = is_own or (isinstance(content.info, dict) and OWN_MARK in content.info)
         items.extend(maker.items(file, content.data))
-        # The next file is not read while this one is held.
-        del content
     if not items:
         raise InputError(f"{path}: the task files hold no questions")
     return Dataset("own questions" if is_own else "FunBench", "funbench", items, described_notes=garbled_note(items))
@@ -72,13 +69,13 @@ class ItemMaker:
         self._folders = {entry.name.lower(): entry.name for entry in require(images).iterdir()} if images else {}
         self._located: dict[str, tuple[Path, Masks | None]] = {}
         self._values: dict[Any, Any] = {}
-        self._patient = cache(patient_of)
 
     def items(self, file: Path, records: dict[str, Any]) -> list[Item]:
         items, subtask = [], file.stem
-        for key, record in records.items():
+        for key in list(records):
             try:
-                items.append(self._item(subtask, self._shared(key), TaskRecord.model_validate(record)))
+                # Each record is let go as it is read, so that its item can take its place in memory.
+                items.append(self._item(subtask, self._shared(key), TaskRecord.model_validate(records.pop(key))))
             except ValidationError as error:
                 raise invalid(f"{file}, record {key!r}", error) from None
             except ValueError as error:
@@ -100,9 +97,9 @@ class ItemMaker:
             source=source,
             task=shared(f"L{subtask[1:3].lower()}"),
             subtask=subtask,
-            patient=record.patient or self._patient(source, key),
+            patient=record.patient or shared(patient_of(source, key)),
             truth=record.truth,
-            **({"columns": record.columns} if record.columns else NOTHING),
+            **({"columns": record.columns} if record.columns else {}),
         )
         return Item(
             f"{subtask}:{key}",

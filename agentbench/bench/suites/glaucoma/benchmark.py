@@ -32,9 +32,12 @@ def _completed(item: Item, picture: Picture) -> Reference:
 def _with_outline(reference: Reference, outline: Outline | None, picture: Picture) -> Reference:
     if outline is None or not outline.cup:
         return reference.model_copy(update={"outline": outline})
+    # A photograph on its side has its masks on their side too.
+    landmarks = locate_landmarks(Scene(picture, reference.eye))
+    outline = Outline(disc=outline.disc, cup=outline.cup, turns=landmarks.turns)
     drawn: dict[str, Any] = {"vertical_cdr": outline.vertical_cdr, "horizontal_cdr": outline.horizontal_cdr}
-    if reference.isnt_order is None and (eye := reference.eye or locate_landmarks(Scene(picture)).eye):
-        drawn["isnt_order"] = rim_order(outline.rim_widths(eye))
+    if landmarks.eye and landmarks.up_is_known:
+        drawn["isnt_order"] = rim_order(outline.rim_widths(landmarks.eye))
     derived = {name: value for name, value in drawn.items() if getattr(reference, name) is None}
     ours = "isnt_order" in derived and reference.eye is None
     return reference.model_copy(update={**derived, "outline": outline, "side_is_ours": ours})
