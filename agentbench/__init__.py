@@ -7,37 +7,73 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from agentbench import glaucoma
+    from agentbench.agents.findings import Findings
     from agentbench.agents.langchain import ChatModel, langchain_tools
-    from agentbench.api import load_run, run
+    from agentbench.api import examine, load_run, make_context, run
+    from agentbench.bench.items import Item, Reference
+    from agentbench.bench.store.schema import Grade, Metric
+    from agentbench.bench.suites.benchmark import Benchmark
     from agentbench.core.answer import Answer
+    from agentbench.core.case import Question
     from agentbench.core.context import Context
-    from agentbench.core.errors import BudgetExhausted, Declined, InputError
-    from agentbench.core.tool import Scene, Tool
+    from agentbench.core.errors import BudgetExhausted, Declined, InputError, Outage, Refused
+    from agentbench.core.model import Reply, Request
+    from agentbench.core.model_back_end import BackEnd
+    from agentbench.core.tool import Scene, Tool, View
+    from agentbench.graphs.workflow import build_graph
 
 __all__ = [
     "Answer",
+    "BackEnd",
+    "Benchmark",
     "BudgetExhausted",
     "ChatModel",
     "Context",
     "Declined",
+    "Findings",
+    "Grade",
     "InputError",
+    "Item",
+    "Metric",
+    "Outage",
+    "Question",
+    "Reference",
+    "Refused",
+    "Reply",
+    "Request",
     "Scene",
     "Tool",
+    "View",
+    "build_graph",
+    "examine",
+    "glaucoma",
     "langchain_tools",
     "load_run",
+    "make_context",
     "run",
 ]
 _HOMES = {
+    "agents.findings": ("Findings",),
     "agents.langchain": ("ChatModel", "langchain_tools"),
+    "api": ("examine", "load_run", "make_context", "run"),
+    "bench.items": ("Item", "Reference"),
+    "bench.store.schema": ("Grade", "Metric"),
+    "bench.suites.benchmark": ("Benchmark",),
     "core.answer": ("Answer",),
+    "core.case": ("Question",),
     "core.context": ("Context",),
-    "core.errors": ("BudgetExhausted", "Declined", "InputError"),
-    "core.tool": ("Scene", "Tool"),
-    "api": ("load_run", "run"),
+    "core.errors": ("BudgetExhausted", "Declined", "InputError", "Outage", "Refused"),
+    "core.model": ("Reply", "Request"),
+    "core.model_back_end": ("BackEnd",),
+    "core.tool": ("Scene", "Tool", "View"),
+    "graphs.workflow": ("build_graph",),
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "glaucoma":
+        return import_module("agentbench.glaucoma")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"agentbench.{module}"), name)

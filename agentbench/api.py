@@ -1,81 +1,114 @@
-"""A run for Python users: its scores, and data frames of its cases and steps."""
+"""What Python callers use: `run` and `load_run` for studies, `examine` and `make_context` for one image."""
 
 import warnings
-from functools import cached_property
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agentbench.bench.statistics.arm_results import arm_results
-from agentbench.bench.store.reader import StoredRun
-from agentbench.core.trace import ModelCall, Note, ToolCall
-from agentbench.report.case_text import by_step
-from agentbench.report.exports import case_records, flat
-from agentbench.report.score_tables import scores_json
+from agentbench.agents.findings import Findings
+from agentbench.agents.glaucoma.report import write_report
+from agentbench.bench.execution.one_case import one_case
+from agentbench.bench.execution.runner import run_plan
+from agentbench.bench.execution.tally import Watcher
+from agentbench.bench.experiment.config import make_experiment
+from agentbench.bench.experiment.objects import objects_named
+from agentbench.bench.experiment.plan import make_plan
+from agentbench.core.answer import Answer
+from agentbench.core.case import GLAUCOMA, Case, Question
+from agentbench.core.context import Context
+from agentbench.core.errors import InputError, Outage, unknown
+from agentbench.core.image import as_picture
+from agentbench.core.threads import run_to_end
+from agentbench.report.run import Run, step_records
 
-if TYPE_CHECKING:
-    import pandas
-
-STEP_COLUMNS = ("arm", "case", "order", "step", "model_calls", "tool_calls", "input_tokens", "output_tokens", "seconds")
-STEP_DETAILS = ("prompts", "replies", "tools", "results", "notes")
-
-
-class Run:
-    """A stored run, as `load_run` and `run` give it."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._stored = StoredRun(folder)
-
-    @cached_property
-    def scores(self) -> dict[str, Any]:
-        """What `agentbench score --json` prints."""
-        return scores_json(arm_results([self._stored]))
-
-    @cached_property
-    def cases(self) -> "pandas.DataFrame":
-        """A row for each case and arm, with the columns of the CSV export."""
-        import pandas
-
-        return pandas.DataFrame(map(flat, case_records(self._stored)))
-
-    @cached_property
-    def steps(self) -> "pandas.DataFrame":
-        """A row for each pass through a node."""
-        import pandas
-
-        ids, rows = dict(self._stored.query("SELECT number, id FROM cases")), []
-        for index, arm in enumerate(self._stored.info.arms):
-            for number, trace in self._stored.traces(index):
-                for order, (step, events) in enumerate(by_step(trace)):
-                    calls = [event for event in events if isinstance(event, ModelCall)]
-                    tools = [event for event in events if isinstance(event, ToolCall)]
-                    tokens = (sum(call.input_tokens for call in calls), sum(call.output_tokens for call in calls))
-                    seconds = sum(call.seconds for call in calls) + sum(call.seconds for call in tools)
-                    details = (
-                        [call.messages[-1].text for call in calls],
-                        [call.reply for call in calls],
-                        [call.tool for call in tools],
-                        [call.result for call in tools],
-                        [event.text for event in events if isinstance(event, Note)],
-                    )
-                    rows.append(
-                        (arm.label, ids[number], order, step, len(calls), len(tools), *tokens, seconds, *details)
-                    )
-        return pandas.DataFrame(rows, columns=[*STEP_COLUMNS, *STEP_DETAILS])
+EYES = ("left", "right")
 
 
 def run(config: str | Path | None = None, **options: Any) -> Run:
-    """What `agentbench run` does, with a config's keys as arguments. `scores` tells whether it is complete."""
-    from agentbench.bench.execution.runner import Watcher, run_plan
-    from agentbench.bench.experiment.config import make_experiment
-    from agentbench.bench.experiment.plan import make_plan
+    """Do what `agentbench run` does, with a config's keys as arguments. `scores` tells whether it is complete.
 
-    ending = run_plan(make_plan(make_experiment(Path(config) if config else None, **options)), Watcher())
-    for reason in ending.stopped:
-        warnings.warn(f"stopped early: {reason}", stacklevel=2)
+    A graph, a tool, a benchmark or a scorer may be given as the object itself.
+    """
+    with objects_named(options) as named:
+        plan = make_plan(make_experiment(Path(config) if config else None, **named))
+        said: list[str] = []
+        ending = run_plan(plan, Watcher(warned=said.append))
+    for text in (*said, *(f"stopped early: {reason}" for reason in ending.stopped)):
+        warnings.warn(text, stacklevel=2)
     return Run(ending.folder)
 
 
 def load_run(folder: str | Path) -> Run:
     """Open a run folder, finished or not. Raises InputError if it is missing, damaged or of a newer format."""
     return Run(Path(folder))
+
+
+@dataclass(frozen=True)
+class Exam:
+    """One examined image. `findings` are as in an exported row, and `steps` as the rows of `Run.steps`."""
+
+    answer: Answer
+    findings: dict[str, Any] = field(repr=False)
+    report: str
+    steps: list[dict[str, Any]] = field(repr=False)
+    usage: dict[str, float]
+
+
+def examine(image: Any, **options: Any) -> Exam:
+    """Take one image through a graph, the six steps by default. Writes no folder.
+
+    `image` is a path, an array or a PIL image. The case may also have an `eye`, a `question` with its `options`,
+    `clinical` data and further `images`. The other arguments are those of `run`, for one arm.
+    """
+    case = _case(image, options)
+    with objects_named({"graph": "glaucoma_cot", **options}) as named:
+
+        async def work() -> Exam:
+            async with one_case(case, named) as running:
+                result = await running.run()
+            if result.answer.status == "error":
+                raise running.recording.outage or Outage(result.answer.reply)
+            if result.answer.status == "failed":
+                warnings.warn(f"the graph failed: {result.answer.reply}", stacklevel=2)
+            findings = result.findings or Findings()
+            return Exam(
+                answer=result.answer,
+                findings=findings.model_dump(mode="json"),
+                report=write_report(findings, case.question),
+                steps=list(step_records(running.recording.events)),
+                usage=asdict(result.usage),
+            )
+
+        return run_to_end(work())
+
+
+@asynccontextmanager
+async def make_context(image: Any, **options: Any) -> AsyncIterator[Context]:
+    """Make the context that a graph needs, to invoke, stream or checkpoint it yourself. Takes what `examine` takes.
+
+    async with make_context("eye.jpg", model="none") as context:
+        state = await graph.ainvoke({}, context=context)
+    """
+    case = _case(image, options)
+    with objects_named(options) as named:
+        async with one_case(case, named) as running:
+            yield running.context()
+
+
+def _case(image: Any, options: dict[str, Any]) -> Case:
+    """Takes the case's own arguments out of the options."""
+    eye = options.pop("eye", None)
+    if eye is not None and eye not in EYES:
+        raise unknown("eye", str(eye), EYES)
+    text, choices = options.pop("question", None), tuple(options.pop("options", None) or ())
+    if isinstance(text, Question):
+        question = text
+    elif text is None and choices:
+        raise InputError("options need a question")
+    else:
+        question = GLAUCOMA if text is None else Question.worded(text, choices)
+    further = {name: as_picture(one) for name, one in (options.pop("images", None) or {}).items()}
+    clinical = {name: str(value) for name, value in (options.pop("clinical", None) or {}).items()}
+    return Case(as_picture(image), question, eye, further, clinical).introduced()

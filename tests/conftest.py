@@ -12,6 +12,7 @@ from agentbench.core import model_client
 from tests.support.server import Server
 
 ROOT = Path(__file__).parent.parent
+PROVIDERS = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_OPENAI_")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -22,9 +23,10 @@ def apart(tmp_path, monkeypatch):
     """Each test has its own folder and cache, no key, and no long waits between retries."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("AGENTBENCH_CACHE", str(tmp_path / ".cache"))
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
+    for name in [name for name in os.environ if name.startswith(PROVIDERS)]:
+        monkeypatch.delenv(name)
     monkeypatch.setattr(model_client, "FIRST_WAIT_SECONDS", 0.005)
+    monkeypatch.setattr(model_client, "OUTAGE_SECONDS", 0.3)
 
 
 @pytest.fixture(scope="session")

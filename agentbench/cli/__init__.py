@@ -2,15 +2,17 @@
 
 import io
 import os
+import signal
 import sys
+from types import FrameType
 
 import typer
 
-from agentbench.cli import compare, export, prepare, probe, run, score, trace, train, view
+from agentbench.cli import cache, compare, export, prepare, probe, run, score, trace, train, view
 from agentbench.cli.console import examples
 from agentbench.cli.list import list_choices
 
-INCOMPLETE, BAD_INPUT, INTERRUPTED = 1, 2, 130
+INCOMPLETE, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 app = typer.Typer(
     help="Does an agent workflow read a fundus better than one prompt, on the same budget?",
@@ -32,6 +34,7 @@ app.command()(trace.trace)
 app.command()(view.view)
 app.command()(export.export)
 app.command("list")(list_choices)
+app.command()(cache.cache)
 app.command()(probe.probe)
 app.command()(train.train)
 app.add_typer(prepare.app, name="prepare")
@@ -40,21 +43,33 @@ app.add_typer(prepare.app, name="prepare")
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    terminated = []
+
+    def terminate(number: int, frame: FrameType | None) -> None:
+        """SLURM ends a job with SIGTERM. It stops a command as Ctrl-C does, which a background job may be deaf to."""
+        terminated.append(number)
+        interrupt = signal.getsignal(signal.SIGINT)
+        (interrupt if callable(interrupt) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    usual = signal.signal(signal.SIGTERM, terminate)
     try:
         app(prog_name="agentbench")
     except SystemExit as ending:
         if ending.code == INTERRUPTED:
             # A model that is loading, or a tool that is running, would hold up an ordinary exit.
             sys.stdout.flush()
-            os._exit(INTERRUPTED)
+            os._exit(TERMINATED if terminated else INTERRUPTED)
         raise
     except Exception as error:
         from agentbench.bench.store.writer import StoreFailed
         from agentbench.core.errors import InputError, Outage
         from agentbench.report.table import printable
 
-        if not isinstance(error, InputError | OSError | Outage | StoreFailed):
+        if not isinstance(error, InputError | OSError | MemoryError | Outage | StoreFailed):
             raise
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+        cause = "memory ran out" if isinstance(error, MemoryError) else cause
         print(f"error: {printable(' '.join(cause.splitlines()))}", file=sys.stderr)
-        sys.exit(INCOMPLETE if isinstance(error, Outage | StoreFailed) else BAD_INPUT)
+        sys.exit(INCOMPLETE if isinstance(error, MemoryError | Outage | StoreFailed) else BAD_INPUT)
+    finally:
+        signal.signal(signal.SIGTERM, usual)

@@ -18,11 +18,16 @@ def run(
         Many, Option(help="A built-in name, name[key=value], an entry point or file.py:attribute.")
     ] = None,
     model: Annotated[
-        Many, Option(help="hf:ID_OR_FOLDER, openai:NAME, vllm:ID or none. Default: a small hf: model.")
+        Many, Option(help="Such as hf:ID, openai:NAME, anthropic:NAME or none. Default: a small hf: model.")
+    ] = None,
+    role: Annotated[
+        Many, Option(help="NAME=MODEL, a further model under the same budget. Several for a role make a grid.")
     ] = None,
     base_url: Annotated[Many, Option(help="The server of an openai: model. Several share the load.")] = None,
-    data: Annotated[Path | None, Option(help="FunBench task files, a known data set, a manifest or images.")] = None,
-    images: Annotated[Path | None, Option(help="The folder that FunBench's image keys lie under.")] = None,
+    data: Annotated[
+        Path | None, Option(help="FunBench task files, a question file, a known data set, a manifest or images.")
+    ] = None,
+    images: Annotated[Path | None, Option(help="The folder that the questions' image paths lie under.")] = None,
     benchmark: Annotated[
         str | None, Option(help="A name, an entry point or file.py:attribute. Default: by the data.")
     ] = None,
@@ -52,13 +57,24 @@ def run(
     control: Annotated[Many, Option(help="Add a paired control arm, such as blank or mirror.")] = None,
     tool: Annotated[Many, Option(help="A tool of your own: an entry point or file.py:attribute.")] = None,
     weights: Annotated[Path | None, Option(help="A folder whose files replace the shipped weights.")] = None,
+    prompts: Annotated[Path | None, Option(help="A folder of templates that replace the built-in prompts.")] = None,
     seed: Annotated[int | None, Option(help="For samples, controls and sampling. Default: 0.")] = None,
     concurrency: Annotated[int | None, Option(help="Model calls at once: 8 for a server, else 2.")] = None,
     cluster: Annotated[str | None, Option(help="A dask scheduler's address, or local:N.")] = None,
     max_dollars: Annotated[float | None, Option(help="Stop the run, resumably, before it spends more.")] = None,
     timeout: Annotated[float | None, Option(help="Seconds after which a graph counts as hung. Default: 300.")] = None,
-    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the reply cache.")] = False,
-    out: Annotated[Path | None, Option(help="The run folder. The same command with the same folder resumes.")] = None,
+    outage_seconds: Annotated[
+        float | None, Option(help="How long to wait for a server or a disk to come back. Default: 600.")
+    ] = None,
+    retry: Annotated[
+        str | None, Option(help="`failed` runs the failed cases again, even if your code changed.")
+    ] = None,
+    no_cache: Annotated[
+        bool, Option("--no-cache", help="Neither read nor write the caches of replies and tools.")
+    ] = False,
+    out: Annotated[
+        Path | None, Option(help="The run folder. The same folder resumes, or takes further arms and cases.")
+    ] = None,
     config: Annotated[Path | None, Option(help="A YAML file of these options. Flags replace its values.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check everything and estimate the cost. Calls no model.")
@@ -74,11 +90,14 @@ def run(
           --model openai:NAME --base-url http://localhost:8000/v1
     """
     flags = {name: value for name, value in locals().items() if value is not False and value != []}
-    from agentbench.bench.execution.runner import Watcher, run_plan
+    from agentbench.bench.execution.runner import run_plan
+    from agentbench.bench.execution.tally import Watcher
     from agentbench.bench.experiment.config import make_experiment, settings_of
-    from agentbench.bench.experiment.estimate import estimate
+    from agentbench.bench.experiment.estimate import THINKING_NOTE, estimate
     from agentbench.bench.experiment.plan import make_plan
+    from agentbench.bench.suites.summary import what_was_read
     from agentbench.report.score_tables import estimate_table
+    from agentbench.report.table import printable
     from agentbench.report.terminal import show_notes, show_table
 
     given = {name: value for name, value in flags.items() if name not in ("config", "dry_run", "no_cache", "settings")}
@@ -86,19 +105,24 @@ def run(
     plan = make_plan(
         make_experiment(config, **given, set=settings_of(settings or []), cache=False if no_cache else None)
     )
+    for line in what_was_read(plan.dataset):
+        say(printable(line))
+    if plan.judge is None and not scorer and any(item.reference.match == "judge" for item in plan.items):
+        say("Free-text answers stay ungraded without --role judge=MODEL. agentbench judge can grade them later.")
     if dry_run:
         show_table(estimate_table(estimate(plan)))
-        return show_notes(plan.info.data.notes)
+        return show_notes([*plan.info.data.notes, THINKING_NOTE])
     opened: list[Path] = []
     try:
         with progress_bar() as (advance, label):
-            ending = run_plan(plan, Watcher(opened.append, advance, label))
+            watcher = Watcher(opened.append, advance, label, lambda text: say(f"Warning: {printable(text)}"))
+            ending = run_plan(plan, watcher)
     except KeyboardInterrupt:
         say("Interrupted." + "".join(f" Finished cases are kept; resume with --out {folder}" for folder in opened))
         raise
     del plan
     for reason in ending.stopped:
-        say(f"Stopped early. {reason}")
+        say(f"Stopped early. {printable(reason)}")
     if not opened:
         raise typer.Exit(1)
     return show_ending(ending.folder)

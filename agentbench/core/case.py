@@ -1,7 +1,7 @@
 """What a graph is given. Nothing here tells the file, the task or the answer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from string import ascii_uppercase
 from typing import Literal
 
@@ -31,6 +31,8 @@ class Question:
 
     @classmethod
     def worded(cls, text: str, options: tuple[str, ...], several: bool = False) -> "Question":
+        if not options:
+            return cls(f"Look at the image and answer briefly.\nQuestion: {text}", text, ())
         task = "choose every option that applies" if several else "choose the best option"
         closing = "Answer with their letters only, separated by commas." if several else "Answer with the letter only."
         lines = "".join(f"{letter}. {option}\n" for letter, option in zip(LETTERS, options, strict=False))
@@ -86,3 +88,9 @@ class Case:
             data = "; ".join(f"{name} {value}" for name, value in self.clinical.items())
             lines.append(f"Clinical data: {data}.")
         return "".join(f"{line}\n" for line in lines)
+
+    def introduced(self) -> "Case":
+        """With the preamble in front of the question's prompt, so that every arm is told the same."""
+        if not self.preamble:
+            return self
+        return replace(self, question=replace(self.question, prompt=self.preamble + self.question.prompt))

@@ -43,7 +43,8 @@ class Recording:
     meter: Meter
     events: list[Event] = field(default_factory=list)
     sent: dict[str, Picture] = field(default_factory=dict)
-    overlays: dict[str, Picture] = field(default_factory=dict)
+    # As JPEG.
+    overlays: dict[str, bytes] = field(default_factory=dict)
     weights: set[str] = field(default_factory=set)
     # The findings that the tools' results declare, by name.
     declared: dict[str, Any] = field(default_factory=dict)
@@ -61,9 +62,9 @@ class Recording:
         self.add(Note(step=step or current_step(), text=text))
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
-        """Time spent here is the service's, not the graph's. Refusals and outages are kept on the way out."""
-        self.waiting += 1
+    def watched(self, *, counts_as_work: bool = False) -> Iterator[None]:
+        """Keeps refusals and outages on the way out. By default, time spent here is not the graph's own."""
+        self.waiting += not counts_as_work
         try:
             yield
         except BudgetExhausted as refusal:
@@ -77,7 +78,7 @@ class Recording:
             self.refusal = refusal
             raise
         finally:
-            self.waiting -= 1
+            self.waiting -= not counts_as_work
 
 
 def current_step() -> str:

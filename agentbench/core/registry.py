@@ -11,17 +11,23 @@ from typing import Any
 from agentbench.core.errors import InputError, unknown
 from agentbench.core.files import file_digest, json_digest, require
 
+# In the order in which `agentbench list` shows them.
 GRAPHS = {
     name: f"agentbench.graphs.{name}:workflow"
-    for name in ("glaucoma_cot", "fundus_agent", "react", "single_shot", "cot", "self_consistency", "tools_in_prompt")
-}
-BACK_ENDS = {
-    "hf": "agentbench.models.huggingface.model:InProcessModel",
-    "openai": "agentbench.models.openai.model:ServedModel",
-    "vllm": "agentbench.models.openai.model:ServedModel",
+    for name in (
+        "glaucoma_cot",
+        "fundus_agent",
+        "react",
+        "single_shot",
+        "cot",
+        "self_consistency",
+        "tools_in_prompt",
+    )
 }
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 NO_MODEL = "none"
+# Objects that a Python caller passed in place of names, by kind and name, each with a hash of its code.
+OBJECTS: dict[tuple[str, str], tuple[Any, str]] = {}
 
 
 def load(import_string: str) -> Any:
@@ -36,6 +42,8 @@ def installed(kind: str) -> dict[str, str]:
 
 def load_own(kind: str, name: str, built_in: Iterable[str] = ()) -> tuple[Any, str]:
     """A graph, tool or the like of a user, by entry point or as file.py:attribute, with a hash of its file."""
+    if (kind, name) in OBJECTS:
+        return OBJECTS[kind, name]
     offered = installed(kind)
     place, colon, attribute = offered.get(name, name).rpartition(":")
     if name.endswith(".py"):

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agentbench.core.case import FELLOW_EYE, Case, other_eye
-from agentbench.core.errors import Outage, unknown
+from agentbench.core.errors import unknown
 from agentbench.core.files import json_digest
 from agentbench.core.recording import Conditions, Recording, current_step
 from agentbench.core.tool import Scene, Tool
@@ -79,11 +79,9 @@ class ToolCalls:
             # A tool declines, at no charge, where one that it needs has declined.
             outcome.result()
         self._charge()
-        try:
+        # A built-in tool may queue for a core, and that wait is none of the graph's doing.
+        with self._recording.watched(counts_as_work=not self._conditions.tool_cache.queues(tool)):
             outcome = await self._conditions.tool_cache.outcome(tool, scene, needed, arguments)
-        except Outage as outage:
-            self._recording.outage = outage
-            raise
         self._record(tool, arguments, on, outcome)
         return outcome
 
@@ -92,7 +90,7 @@ class ToolCalls:
         recording.meter.usage.seconds += outcome.seconds
         recording.weights.update(tool.weights)
         if outcome.overlay:
-            recording.overlays[outcome.overlay.digest] = outcome.overlay
+            recording.overlays[outcome.overlay.digest] = outcome.overlay.jpeg
         if tool.findings and on is None and not isinstance(found, str):
             recording.declared.update(tool.findings(found))
         recording.add(

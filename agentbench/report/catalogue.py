@@ -2,21 +2,18 @@
 
 from typing import Any, get_args
 
+from agentbench.agents.prompts import check_prompts
 from agentbench.bench.controls.catalogue import CONTROLS
+from agentbench.bench.suites.catalogue import built_in_benchmarks
 from agentbench.bench.suites.funbench.preparation import Prepared
 from agentbench.bench.suites.funbench.sources import SOURCES
 from agentbench.core.budget import BUDGETS
-from agentbench.core.registry import DEFAULT_MODEL, GRAPHS, installed
+from agentbench.core.errors import unknown
+from agentbench.core.registry import GRAPHS, NO_MODEL, installed
 from agentbench.graphs.workflow import find_workflow
+from agentbench.models.catalogue import back_ends
 from agentbench.report.table import Table
 from agentbench.tools.catalogue import built_in_tools
-
-MODELS = {
-    "hf:ID_OR_FOLDER": f"A Hugging Face model in this process. The default is {DEFAULT_MODEL}.",
-    "openai:NAME": "A model on any OpenAI-compatible server.",
-    "vllm:ID": "Starts vllm serve on loopback, and stops it.",
-    "none": "No model: the tools alone.",
-}
 
 
 def _option(name: str, field: Any) -> str:
@@ -39,23 +36,54 @@ def sources_table(prepared: Prepared) -> Table:
     )
 
 
-def catalogue() -> list[Table]:
-    def own(kind: str) -> dict[str, str]:
-        return {name: f"Installed, from {place}." for name, place in installed(kind).items()}
+def catalogue(kind: str | None = None) -> list[Table]:
+    """A table for each kind of choice, or for the one that is named."""
+    sections = {
+        "graphs": _graphs,
+        "models": _models,
+        "budgets": lambda: {name: str(budget) for name, budget in BUDGETS.items()},
+        "controls": _controls,
+        "tools": _tools,
+        "benchmarks": lambda: {name: one.description for name, one in built_in_benchmarks().items()},
+        "prompts": lambda: {name: f"Hash {digest[:8]}" for name, digest in check_prompts(None).items()},
+    }
+    if kind is not None and kind not in sections:
+        raise unknown("thing to list", kind, sections)
+    tables = []
+    for name in [kind] if kind else sections:
+        one = name.removesuffix("s")
+        rows = sections[name]() | {own: f"Installed, from {place}." for own, place in installed(one).items()}
+        tables.append(
+            Table(name.capitalize(), [one.capitalize(), "What it is"], list(map(list, rows.items())), labels=2)
+        )
+    return tables
 
+
+def _graphs() -> dict[str, str]:
     graphs = {}
     for name in GRAPHS:
         workflow = find_workflow(name)
-        options = "".join(f"\n  --set {_option(*pair)}" for pair in workflow.options.model_fields.items())
-        graphs[name] = workflow.description + options
-    sections = {
-        "Graph": graphs | own("graph"),
-        "Model": MODELS,
-        "Budget": {name: str(budget) for name, budget in BUDGETS.items()},
-        "Control": {name + (f"={c.values[0]:g}" if c.values else ""): c.description for name, c in CONTROLS.items()},
-        "Tool": {name: tool.description for name, tool in built_in_tools().items()} | own("tool"),
+        options = [f"  --set {_option(*pair)}" for pair in workflow.options.model_fields.items()]
+        roles = [f"  --role {role}=MODEL" for role in workflow.roles]
+        graphs[name] = "\n".join([workflow.description, *options, *roles])
+    return graphs
+
+
+def _models() -> dict[str, str]:
+    models = {f"{prefix}:NAME": kind.description for prefix, kind in back_ends().items()}
+    return models | {NO_MODEL: "No model: the tools alone."}
+
+
+def _controls() -> dict[str, str]:
+    return {
+        f"{name}={control.values[0]:g}" if control.values else name: control.description
+        for name, control in CONTROLS.items()
     }
-    return [
-        Table(f"{kind}s", [kind, "What it is"], list(map(list, rows.items())), labels=2)
-        for kind, rows in sections.items()
-    ]
+
+
+def _tools() -> dict[str, str]:
+    tools = {}
+    for name, tool in built_in_tools().items():
+        arguments = ", ".join(tool.parameters["properties"])
+        tools[f"{name}({arguments})" if arguments else name] = tool.description
+    return tools

@@ -2,28 +2,16 @@ import os
 import random
 import resource
 import signal
-import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
 
 import pytest
-from distributed import Client, LocalCluster
 
 from agentbench.bench.store.reader import StoredRun
 from tests.support.data import funbench, noise
 from tests.support.server import by_content
-from tests.support.work import hears_ctrl_c, until
-
-
-def start(*words, **options):
-    command = [sys.executable, "-m", "agentbench", "run", *map(str, words), "--out", "run"]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options)
-
-
-def timeless(rows):
-    return [row | {"usage": row["usage"] | {"seconds": 0}} for row in rows]
+from tests.support.work import hears_ctrl_c, start, timeless, until
 
 
 @pytest.fixture
@@ -31,6 +19,7 @@ def flags(server, tmp_path):
     return ["--graph", "single_shot", "--graph", "cot", "--no-cache", *funbench(tmp_path, 60), *server.flags]
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_and_double_nothing(cli, server, flags):
     unbroken, rng = timeless(cli.run(*flags, out="unbroken")), random.Random(0)
     for _ in range(20):
@@ -50,6 +39,7 @@ def test_twenty_kills_lose_and_double_nothing(cli, server, flags):
     assert stored[0] == stored[1]
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_every_finished_case_and_a_second_writer_is_refused(cli, server, flags):
     server.reply = lambda body: "A" if len(server.requests) < 30 else time.sleep(60)
     run = start(*flags, preexec_fn=hears_ctrl_c)
@@ -61,6 +51,7 @@ def test_ctrl_c_keeps_every_finished_case_and_a_second_writer_is_refused(cli, se
     assert finished and all(row in cli.rows("run") for row in finished)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_a_run_that_resumes(cli, flags):
     run = start(*flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000)))
     said = run.communicate()[1]
@@ -98,16 +89,20 @@ def test_one_corrupt_image_fails_its_own_cases_only(cli, server, tmp_path):
 def test_the_ledger_has_what_was_really_spent(cli, server, tmp_path):
     cli.run("--graph", "single_shot", *funbench(tmp_path, 3), *server.flags)
     spent = StoredRun(Path("run")).ledger()["openai:m"]
-    assert (spent.requests, spent.input_tokens) == (7, 700)
+    assert spent.requests == len(server.headers) > 6 and spent.input_tokens == 100 * spent.requests
 
 
+@pytest.mark.slow
 def test_local_workers_give_a_local_runs_results(cli, flags):
     assert timeless(cli.run(*flags, "--limit", 20, "--cluster", "local:2")) == timeless(
         cli.run(*flags, "--limit", 20, out="local")
     )
 
 
+@pytest.mark.slow
 def test_so_does_a_cluster_that_loses_a_worker_midway(cli, server, flags):
+    from distributed import Client, LocalCluster
+
     local = timeless(cli.run(*flags, out="local"))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import agentbench
+from agentbench.bench.experiment.arms import make_arms
 from agentbench.bench.experiment.config import make_experiment
-from agentbench.bench.experiment.plan import _arms
-from agentbench.graphs.workflow import find_workflow
+from agentbench.bench.experiment.resolve import model_settings
 
 RUN = ("run", "--graph", "glaucoma_cot")
 BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
@@ -51,6 +51,12 @@ def test_a_run_against_a_server_never_loads_torch(server):
         ((*RUN, "--weights", "photos"), "holds none of"),
         ((*RUN, "--model", "openai:x"), "OPENAI_API_KEY"),
         (("run", "--graph", "absent.py:graph"), "absent.py: no such file"),
+        ((*RUN, "--model", "none", "--role", "reasoner"), "expected NAME=MODEL"),
+        (("run", "--graph", "describe_then_answer", "--model", "none", "--role", "reasonr=none"), "mean 'reasoner'"),
+        ((*RUN, "--model", "none", "--retry", "all"), "'failed'"),
+        ((*RUN, "--model", "none", "--benchmark", "funbnch"), "did you mean 'funbench'"),
+        (("list", "promts"), "did you mean 'prompts'"),
+        (("cache", "--clear", "tool"), "did you mean 'tools'"),
         (("score", "photos"), "not a run folder"),
         (("train", "outlines", "--data", "photos", "--out", "w"), "did you mean 'outline'"),
     ],
@@ -105,10 +111,7 @@ def test_deep_json_is_refused(cli):
 def test_every_shipped_config_lays_out_its_arms(root):
     for path in (root / "configs").glob("*.yaml"):
         experiment = make_experiment(path)
-        models = {settings.name + (settings.adapter or ""): settings for settings in experiment.models}
-        assert list(
-            _arms(experiment, {graph.name: find_workflow(graph.name) for graph in experiment.graphs}, models)
-        ), path
+        assert make_arms(experiment, model_settings(experiment)), path
 
 
 def test_a_missing_extra_names_the_command_that_installs_it(cli, monkeypatch):
@@ -148,7 +151,7 @@ def test_a_run_in_format_1_opens_whole(cli, root):
 
 def test_the_python_api():
     names = "Answer BudgetExhausted ChatModel Context Declined InputError Scene Tool langchain_tools load_run run"
-    assert agentbench.__all__ == names.split() and all(getattr(agentbench, name) for name in names.split())
+    assert set(names.split()) <= set(agentbench.__all__) and all(getattr(agentbench, n) for n in agentbench.__all__)
     run = agentbench.run(graph="glaucoma_cot", model="none", out="run")
     assert run.scores["arms"][0]["complete"] and run.cases.loc[0, "eye"] == "left"
     assert run.steps.tool_calls.sum() == run.cases.tool_calls.sum() == 5

@@ -8,7 +8,7 @@ from tests.support.data import funbench
 from tests.support.server import text_of, tool_call
 
 MISBEHAVING = """
-import asyncio, os, re, time
+import asyncio, ctypes, os, re, time
 from typing import Any, TypedDict
 from langgraph.graph import START, StateGraph
 from agentbench import Answer
@@ -16,12 +16,16 @@ from agentbench import Answer
 class State(TypedDict, total=False):
     answer: Any
 
+LEAKED = []
+
 def graph_of(node):
     return StateGraph(State).add_node("mine", node).add_edge(START, "mine")
 
 def only_once(misdeed):
     async def node(state, runtime):
         print("noise on stdout")
+        if LEAKED:
+            raise MemoryError
         said = await runtime.context.ask("Say A.", final=True)
         return {"answer": await misdeed() if "eye" in runtime.context.case.question.text else said.text}
     return graph_of(node)
@@ -33,6 +37,11 @@ async def _dodges(): return Answer(status="error")
 async def _waits(): await asyncio.sleep(600)
 async def _blocks(): re.match("(a+)+$", "a" * 99 + "b")
 async def _exits(): os._exit(3)
+async def _segfaults(): ctypes.string_at(0)
+async def _eats_memory():
+    LEAKED.append(True)
+    raise MemoryError
+segfaults, eats_memory = map(only_once, (_segfaults, _eats_memory))
 raises, number, letter, dodges = map(only_once, (_raises, _number, _letter, _dodges))
 waits, blocks, exits = map(only_once, (_waits, _blocks, _exits))
 
@@ -70,19 +79,28 @@ def test_a_graph_that_raises_or_answers_wrongly_fails_its_own_case(cli, server, 
     assert "KeyError" in misbehave(cli, server, tmp_path, causes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("waits", "still working"), ("sleeps", "still working"), ("blocks", "was killed"), ("exits", "ended its process")],
+    [
+        ("waits", "still working"),
+        ("sleeps", "still working"),
+        ("blocks", "was killed"),
+        ("exits", "exit status 3"),
+        ("segfaults", "SIGSEGV"),
+        ("eats_memory", "MemoryError"),
+    ],
 )
 def test_a_graph_that_hangs_or_dies_fails_its_own_case(cli, server, tmp_path, name, cause):
     trace = misbehave(cli, server, tmp_path, {name: cause})
     assert cause in trace and (name == "sleeps" or "Say A." in trace)
 
 
+@pytest.mark.slow
 def test_a_graph_cannot_turn_an_outage_into_an_answer(cli, server, tmp_path):
     (tmp_path / "mine.py").write_text(MISBEHAVING)
     server.reply = lambda body: tool_call("x") | {"choices": []}
-    (row,) = cli.run("--graph", "mine.py:swallows", *server.flags, code=1)
+    (row,) = cli.run("--graph", "mine.py:swallows", "--outage-seconds", 0, *server.flags, code=1)
     assert (row["status"], row["answer"]) == ("error", [])
 
 
@@ -114,6 +132,7 @@ def test_a_tool_of_ones_own_is_offered_beside_the_others(cli, server, root):
     assert (row["answer"], row["usage"]["tool_calls"]) == (["B"], 1)
 
 
+@pytest.mark.slow
 def test_langsmith_stays_off_whatever_its_variables_say(server, tmp_path):
     (tmp_path / "mine.py").write_text(TRACERS)
     wishes = {"LANGSMITH_TRACING": "true", "LANGSMITH_API_KEY": "x", "LANGSMITH_ENDPOINT": server.url}

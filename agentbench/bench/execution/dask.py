@@ -1,4 +1,4 @@
-"""Examines on dask.distributed. Workers send their records back, so the store keeps its one writer."""
+"""Runs cases on dask.distributed. Workers send their records back, so the store keeps its one writer."""
 
 import asyncio
 import logging
@@ -12,11 +12,12 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
+from agentbench.bench.execution.executor import Batch, Emit, Executor, Ledgers, Ready, WorkerConfig
 from agentbench.bench.execution.subprocess import local_executor
-from agentbench.bench.execution.worker import Batch, Emit, Executor, Ready, WorkerConfig
-from agentbench.bench.store.writer import Record
+from agentbench.bench.store.writer import Record, added
 from agentbench.core.errors import InputError, Outage, missing_extra
-from agentbench.core.model_client import Ledger
+from agentbench.core.model import ModelSettings
+from agentbench.core.registry import OBJECTS
 
 T = TypeVar("T")
 CONNECT_SECONDS = 15
@@ -25,6 +26,8 @@ CONNECT_SECONDS = 15
 def check_cluster(address: str) -> None:
     if not find_spec("distributed"):
         raise missing_extra("--cluster", "cluster")
+    if OBJECTS:
+        raise InputError("a cluster cannot be sent an object; put it in a file, and name it as file.py:attribute")
     kind, _, count = address.partition(":")
     if not count or (kind == "local" and not (count.isdecimal() and int(count) > 0)):
         raise InputError(f"cluster {address!r}: expected local:N, or a scheduler's address such as tcp://host:8786")
@@ -58,15 +61,14 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise InputError(f"cluster {self._address}: cannot be reached ({error})") from None
         await self._client.wait_for_workers(1)
-        if limit := self._config.model.requests_per_minute:
-            # Each worker spaces its own requests.
-            share = {"requests_per_minute": limit / len(await self._client.nthreads())}
-            self._config = replace(self._config, model=self._config.model.model_copy(update=share))
+        workers = len(await self._client.nthreads())
+        models = {label: _with_rate_shared(settings, workers) for label, settings in self._config.models.items()}
+        self._config = replace(self._config, models=models)
         ready: Ready = await self._submit(_start)
         return ready
 
-    async def examine(self, batch: Batch, emit: Emit) -> None:
-        for record in await self._submit(_examine, batch):
+    async def run(self, batch: Batch, emit: Emit) -> None:
+        for record in await self._submit(_run, _absolute(batch)):
             emit(record)
 
     async def _submit(self, task: Any, *arguments: object) -> Any:
@@ -79,16 +81,28 @@ class Cluster:
         except Exception as error:  # a lost scheduler, a task that kills its workers, or a missing package there
             raise Outage(f"the cluster failed: {type(error).__name__}: {str(error)[:300]}", fatal=True) from None
 
-    async def close(self) -> Ledger:
-        spent = Ledger()
+    async def close(self) -> Ledgers:
+        spent: Ledgers = {}
         if self._client:
             with suppress(Exception):
                 closed = await asyncio.wait_for(self._client.run(_close, self._key), CONNECT_SECONDS)
-                spent = sum(closed.values(), spent)
+                spent = added(*closed.values())
             await self._client.close()
         if self._local:
             await self._local.close()
         return spent
+
+
+def _with_rate_shared(settings: ModelSettings, workers: int) -> ModelSettings:
+    """Each worker spaces its own requests."""
+    limit = settings.requests_per_minute
+    return settings.model_copy(update={"requests_per_minute": limit and limit / workers})
+
+
+def _absolute(batch: Batch) -> Batch:
+    """A worker's own folder is not the user's."""
+    assignments = tuple(replace(one, item=one.item.absolute()) for one in batch.assignments)
+    return replace(batch, assignments=assignments, others=tuple(item.absolute() for item in batch.others))
 
 
 class _Work:
@@ -97,64 +111,61 @@ class _Work:
 
     def __call__(self) -> Any:
         task, key, config, arguments = self._call
-        return task(_seat(key, config), *arguments)
+        return task(_host(key, config), *arguments)
 
 
-class _Seat:
-    """A worker's worker, with an event loop of its own that the worker's threads hand batches to."""
+class _Host:
+    """The executor in a dask worker, with an event loop of its own that dask's threads hand batches to."""
 
     def __init__(self, config: WorkerConfig) -> None:
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self.place: Executor = local_executor(config)
+        self.executor: Executor = local_executor(config, lambda text: None)
         try:
-            ready = self.finish(self.place.start()).result()
+            ready = self.finish(self.executor.start()).result()
         except BaseException:
-            self.finish(self.place.close())
+            self.finish(self.executor.close())
             raise
-        self.identity, self._preflights = ready.identity, [ready.ledger]
+        self.ready, self._preflights = ready, [ready.ledgers]
 
     def finish(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def preflight(self) -> Ledger:
+    def preflight(self) -> Ledgers:
         """What starting cost, given out once."""
         with suppress(IndexError):
             return self._preflights.pop()
-        return Ledger()
+        return {}
 
-    async def close(self) -> Ledger:
-        spent = await asyncio.wrap_future(self.finish(self.place.close()))
+    async def close(self) -> Ledgers:
+        spent = await asyncio.wrap_future(self.finish(self.executor.close()))
         self._loop.call_soon_threadsafe(self._loop.stop)
-        return spent + self.preflight()
+        return added(spent, self.preflight())
 
 
-# Each worker process has its own. A worker that joins or restarts makes its seat with its first task.
-_seats: dict[tuple[int, str], _Seat] = {}
-_seating = threading.Lock()
+# Each worker process has its own. A worker that joins or restarts makes it with its first task.
+_hosts: dict[tuple[int, str], _Host] = {}
+_hosting = threading.Lock()
 
 
-def _seat(key: str, config: WorkerConfig) -> _Seat:
-    with _seating:
-        if (os.getpid(), key) not in _seats:
-            _seats[os.getpid(), key] = _Seat(config)
-        return _seats[os.getpid(), key]
+def _host(key: str, config: WorkerConfig) -> _Host:
+    with _hosting:
+        if (os.getpid(), key) not in _hosts:
+            _hosts[os.getpid(), key] = _Host(config)
+        return _hosts[os.getpid(), key]
 
 
-def _start(seat: _Seat) -> Ready:
-    return Ready(seat.identity, seat.preflight())
+def _start(host: _Host) -> Ready:
+    return replace(host.ready, ledgers=host.preflight())
 
 
-def _examine(seat: _Seat, batch: Batch) -> list[Record]:
-    # A worker that cannot see the file would call the image corrupt, and so leave it out of every score.
-    if not (path := batch.jobs[0].item.path).exists():
-        raise InputError(f"{path}: a worker cannot see this file; workers need the data at the same path")
+def _run(host: _Host, batch: Batch) -> list[Record]:
     records: list[Record] = []
-    seat.finish(seat.place.examine(batch, records.append)).result()
-    records[0].ledger += seat.preflight()
+    host.finish(host.executor.run(batch, records.append)).result()
+    records[0].ledgers = added(records[0].ledgers, host.preflight())
     return records
 
 
-async def _close(key: str) -> Ledger:
-    seat = _seats.pop((os.getpid(), key), None)
-    return await seat.close() if seat else Ledger()
+async def _close(key: str) -> Ledgers:
+    host = _hosts.pop((os.getpid(), key), None)
+    return await host.close() if host else {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import traceback
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from agentbench.core.answer import Answer
 from agentbench.core.case import Case
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined, NoModel, Refused
-from agentbench.core.files import storable
+from agentbench.core.files import is_out_of_memory, storable
 from agentbench.core.recording import Conditions, Recording
 from agentbench.core.trace import Note
 from agentbench.graphs.drive import answer_in, drive, findings_in
@@ -27,9 +28,9 @@ class Hung(Exception):
 async def run_case(
     graph: Runnable, case: Case, conditions: Conditions, recording: Recording, timeout: float
 ) -> tuple[Result, bool]:
-    """The result, and whether the graph had to be abandoned while it was still working."""
+    """The result, and whether the graph left its process unfit: still working, or out of memory."""
     state: dict[str, Any] = {}
-    findings, hung = None, False
+    findings, needs_restart = None, False
     try:
         try:
             await _watched(drive(graph, Context(case, conditions, recording), recording, state), recording, timeout)
@@ -43,7 +44,9 @@ async def run_case(
     except (Declined, NoModel) as refusal:
         answer = Answer(status="ungradable", reply=f"No answer: {refusal}.")
     except Exception as error:  # a graph may raise anything, and fails only its own case by it
-        answer, hung = Answer(status="failed", reply=_cause(error)), isinstance(error, Hung)
+        ran_out = is_out_of_memory(error)
+        answer = Answer(status="error" if ran_out else "failed", reply=_cause(error))
+        needs_restart = ran_out or isinstance(error, Hung)
     if recording.refusal:
         answer = Answer(status="refused", reply=f"Refused: {recording.refusal}")
     if recording.outage:
@@ -58,17 +61,28 @@ async def run_case(
         overshoot=recording.meter.overshoot() or None,
         weights=tuple(sorted(recording.weights)),
     )
-    return result, hung
+    return result, needs_restart
 
 
-async def _watched(work: Any, recording: Recording, timeout: float) -> None:
-    task, busy = asyncio.ensure_future(work), 0.0
+async def _watched(work: Coroutine[Any, Any, None], recording: Recording, timeout: float) -> None:
+    """Runs the graph, and gives it up once it has worked for `timeout` seconds outside its model calls."""
+    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+    ended = loop.create_future()
+    task.add_done_callback(lambda _: ended.done() or ended.set_result(None))
+
+    def tick(busy: float) -> None:
+        nonlocal timer
+        busy += 0 if recording.waiting else WATCHDOG_TICK_SECONDS
+        if busy < timeout:
+            timer = loop.call_later(WATCHDOG_TICK_SECONDS, tick, busy)
+        elif not ended.done():
+            ended.set_exception(Hung(timeout))
+
+    timer = loop.call_later(WATCHDOG_TICK_SECONDS, tick, 0.0)
     try:
-        while not (await asyncio.wait([task], timeout=WATCHDOG_TICK_SECONDS))[0]:
-            busy += 0 if recording.waiting else WATCHDOG_TICK_SECONDS
-            if busy >= timeout:
-                raise Hung(timeout)
+        await ended
     finally:
+        timer.cancel()
         task.cancel()
     if task.cancelled():
         raise RuntimeError("the graph cancelled itself")

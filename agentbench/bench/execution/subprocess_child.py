@@ -1,72 +1,84 @@
-"""The child process of `Subprocess`. It ends when its parent does."""
+"""The child process that runs a user's code. It ends when its parent does, with all that it started."""
 
 import asyncio
 import os
 import pickle
+import signal
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, BinaryIO
-
-from agentbench.bench.execution.subprocess import LENGTH_BYTES, framed
-from agentbench.bench.execution.worker import Batch, Worker
-from agentbench.core.errors import InputError, Outage
+from contextlib import suppress
+from multiprocessing.connection import Client, Connection
+from typing import Any
 
 HEARTBEAT_SECONDS = 0.25
 
 
-def _read(stream: BinaryIO, deliver: Callable[[Any], object]) -> None:
-    while length := int.from_bytes(stream.read(LENGTH_BYTES)):
-        deliver(pickle.loads(stream.read(length)))
+def _end() -> None:
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)
     os._exit(0)
 
 
-async def _serve(incoming: BinaryIO, outgoing: BinaryIO) -> None:
-    loop, messages, writing = asyncio.get_running_loop(), asyncio.Queue[Any](), threading.Lock()
-    flights: dict[tuple[int, int], int] = {}
+def _read(connection: "Connection[Any, Any]", deliver: Callable[[Any], object]) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            deliver(connection.recv())
+    _end()
 
-    def send(*message: object) -> None:
-        with writing:
-            outgoing.write(framed(*message))
-            outgoing.flush()
 
-    def report(job: tuple[int, int], event: object) -> None:
-        send("event", flights.get(job, 0), (job, event))
+async def _serve(connection: "Connection[Any, Any]") -> None:
+    # Only now is the parent's import path in place.
+    from agentbench.bench.execution.executor import Batch
+    from agentbench.bench.execution.worker import Worker
+    from agentbench.core.errors import InputError, Outage
 
-    async def examine(key: int, batch: Batch) -> None:
-        flights.update({(job.number, job.arm): key for job in batch.jobs})
+    loop, messages, sending = asyncio.get_running_loop(), asyncio.Queue[Any](), threading.Lock()
+    attempt_of: dict[tuple[int, int], int] = {}
+
+    def send(kind: str, key: int = 0, content: object = None) -> None:
+        with sending, suppress(OSError):
+            connection.send((kind, key, content))
+
+    async def run(key: int, batch: Batch) -> None:
+        attempt_of.update({assignment.key: key for assignment in batch.assignments})
         try:
-            await worker.examine(batch, lambda record: send("record", key, record))
-        except Exception as error:  # the parent raises it, as a plain error since a user's class is unknown there
+            await worker.run(batch, lambda record: send("record", key, record))
+        except (InputError, Outage) as error:
+            send("raised", key, error)
+        except Exception as error:  # as a plain error, since a user's class is unknown in the parent
             send("raised", key, RuntimeError(f"{type(error).__name__}: {error}"))
         send("done", key)
-        for job in batch.jobs:
-            del flights[job.number, job.arm]
+        for assignment in batch.assignments:
+            del attempt_of[assignment.key]
 
     def deliver(message: Any) -> None:
         loop.call_soon_threadsafe(messages.put_nowait, message)
 
-    threading.Thread(target=_read, args=(incoming, deliver), daemon=True).start()
-    _, sys.path[:], config = await messages.get()
+    threading.Thread(target=_read, args=(connection, deliver), daemon=True).start()
     try:
-        worker = Worker(config, report)
-        send("ready", await worker.start())
+        worker = Worker(
+            await messages.get(),
+            lambda text: send("said", content=text),
+            lambda assignment, event: send("event", attempt_of.get(assignment, 0), (assignment, event)),
+        )
+        send("ready", content=await worker.start())
     except (InputError, Outage) as error:
-        send("raised", error)
+        send("raised", content=error)
         return
     async with asyncio.TaskGroup() as group:
         while True:
             try:
-                _, key, batch = await asyncio.wait_for(messages.get(), HEARTBEAT_SECONDS)
-                group.create_task(examine(key, batch))
+                group.create_task(run(*await asyncio.wait_for(messages.get(), HEARTBEAT_SECONDS)))
             except TimeoutError:
                 send("alive")
 
 
 if __name__ == "__main__":
-    # The pipes move aside, so that a graph's print goes to stderr and its input() finds nothing.
-    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    asyncio.run(_serve(*pipes))
+    address, key, sys.path[:] = pickle.load(sys.stdin.buffer)
+    try:
+        asyncio.run(_serve(Client(address, authkey=key)))
+    except SystemExit as ending:
+        # A graph's thread that is still working would hold up an ordinary exit.
+        os._exit(ending.code if isinstance(ending.code, int) else 1)
     os._exit(0)

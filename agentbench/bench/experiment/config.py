@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -12,12 +12,12 @@ from agentbench.core.budget import Prices
 from agentbench.core.errors import InputError, invalid, unknown
 from agentbench.core.frozen import Frozen
 from agentbench.core.model import ModelSettings
-from agentbench.core.registry import DEFAULT_MODEL
+from agentbench.core.registry import DEFAULT_MODEL, NO_MODEL
 
 LISTS = ("graphs", "models", "budgets", "modes", "controls", "tools", "tasks", "cases", "clinical", "with_images")
-PATHS = ("data", "images", "weights", "out")
-# These change how fast or where a run goes, and never what it finds, so a resumed run may alter them.
-INCIDENTAL = {"out", "concurrency", "cache", "cluster", "max_dollars", "timeout"}
+PATHS = ("data", "images", "weights", "prompts", "out")
+# These change how fast or where a run goes, and never what it finds, so they are not stored.
+INCIDENTAL = {"out", "cache", "cluster", "max_dollars", "timeout", "outage_seconds", "retry"}
 
 
 class GraphChoice(Frozen):
@@ -34,6 +34,7 @@ class Experiment(DataOptions):
 
     graphs: tuple[GraphChoice, ...] = ()
     models: tuple[ModelSettings, ...] = (ModelSettings(name=DEFAULT_MODEL),)
+    roles: dict[str, tuple[ModelSettings, ...]] = Field(default_factory=dict)
     budgets: tuple[str, ...] = ("standard",)
     modes: tuple[str, ...] = ("emode3",)
     controls: tuple[str, ...] = ()
@@ -48,6 +49,7 @@ class Experiment(DataOptions):
     allow_missing: bool = False
     image_size: int | None = Field(default=None, ge=16, le=4096)
     weights: Path | None = None
+    prompts: Path | None = None
     seed: int = Field(default=0, ge=0, le=10**6)
     out: Path | None = None
     concurrency: int | None = Field(default=None, ge=1, le=1024)
@@ -55,25 +57,49 @@ class Experiment(DataOptions):
     cluster: str | None = None
     max_dollars: float | None = Field(default=None, ge=0)
     timeout: float = Field(default=300, gt=0)
+    outage_seconds: float | None = Field(default=None, ge=0)
+    retry: Literal["failed"] | None = None
+
+    @field_validator("roles", mode="before")
+    @classmethod
+    def _roles(cls, value: Any) -> dict[str, list[Any]]:
+        """NAME=MODEL texts, or a mapping from each role to one model or several."""
+        if isinstance(value, dict):
+            return {role: list(map(_model, _listed(models))) for role, models in value.items()}
+        roles: dict[str, list[Any]] = {}
+        for text in map(str, _listed(value)):
+            role, _, model = (part.strip() for part in text.partition("="))
+            if not (role.isidentifier() and model):
+                raise InputError(f"role {text!r}: expected NAME=MODEL, such as reasoner=openai:NAME")
+            roles.setdefault(role, []).append(_model(model))
+        return roles
 
     @field_validator(*LISTS, "base_url", mode="before")
     @classmethod
     def _entries(cls, value: Any, info: Any) -> list[Any]:
-        entries = list(value) if isinstance(value, list | tuple) else [value]
+        entries = _listed(value)
         if not entries and info.field_name in ("models", "budgets", "modes"):
             raise ValueError("give at least one")
         match info.field_name:
             case "graphs":
                 return list(map(_graph, entries))
             case "models":
-                return [
-                    _known(ModelSettings, {"name": e or "none"} if isinstance(e, str | None) else e) for e in entries
-                ]
+                return list(map(_model, entries))
             case "budgets":
                 return [",".join(f"{k}={v}" for k, v in e.items()) if isinstance(e, dict) else e for e in entries]
             case "tasks" | "modes" | "clinical" | "with_images":
                 return [part.strip() for entry in entries for part in str(entry).split(",") if part.strip()]
         return entries
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _model(entry: Any) -> Any:
+    if isinstance(entry, str | None):
+        return {"name": entry or NO_MODEL}
+    return _known(ModelSettings, entry)
 
 
 def settings_of(pairs: list[str]) -> dict[str, str]:
@@ -141,7 +167,9 @@ def _anchored(experiment: Experiment, folder: Path) -> Experiment:
 
     def model(settings: ModelSettings) -> ModelSettings:
         update = {"adapter": str(path(settings.adapter))} if settings.adapter else {}
-        if settings.target.startswith((".", "~")):
+        if ".py:" in settings.name:
+            update["name"] = code(settings.name)
+        elif settings.target.startswith((".", "~")):
             update["name"] = f"{settings.back_end}:{path(settings.target).resolve()}"
         return settings.model_copy(update=update)
 
@@ -149,7 +177,9 @@ def _anchored(experiment: Experiment, folder: Path) -> Experiment:
     update["graphs"] = tuple(graph.model_copy(update={"name": code(graph.name)}) for graph in experiment.graphs)
     update |= {name: code(value) for name in ("benchmark", "scorer") if (value := getattr(experiment, name))}
     update["tools"] = tuple(map(code, experiment.tools))
-    update["models"] = tuple(map(model, experiment.models))
+    if "models" in experiment.model_fields_set:
+        update["models"] = tuple(map(model, experiment.models))
+    update["roles"] = {role: tuple(map(model, models)) for role, models in experiment.roles.items()}
     update["controls"] = tuple(
         f"descriptions={path(text.partition('=')[2])}" if text.startswith("descriptions=") else text
         for text in experiment.controls

@@ -11,7 +11,9 @@ from agentbench.core.model import Message, Request
 from agentbench.core.model_calls import EVIDENCE_TOKENS, PROTOCOL_TOKENS
 from agentbench.core.registry import NO_MODEL
 from agentbench.graphs.workflow import find_workflow
-from agentbench.models.openai.model import estimate_tokens
+from agentbench.models.catalogue import back_end
+
+THINKING_NOTE = "Thinking is not counted. A model that thinks may spend up to the output_tokens of its budget a case."
 
 
 @dataclass(frozen=True)
@@ -26,24 +28,34 @@ class Cost:
 
 
 def estimate(plan: Plan) -> list[Cost]:
+    return [_cost(plan, arm) for arm in plan.info.arms]
+
+
+def _cost(plan: Plan, arm: Arm) -> Cost:
+    """An arm with several models is priced as if the dearest made every call."""
+    models = [plan.models[label] for label in arm.models if label != NO_MODEL]
+    if not models:
+        return Cost(arm, 0, 0, 0, None)
+    workflow, budget = find_workflow(arm.graph), arm.budget
+    calls = _least(workflow.most_calls(workflow.checked(arm.options)), budget.model_calls)
+    if calls is None:
+        return Cost(arm, None, None, None, None)
     size = plan.info.image_size or 1
-    image, estimates = Picture(np.zeros((size, size, 3), np.uint8)), []
-    for arm in plan.info.arms:
-        workflow, budget = find_workflow(arm.graph), arm.budget
-        own = workflow.most_calls(workflow.options.model_validate(arm.options))
-        if (calls := 0 if arm.model == NO_MODEL else _least(own, budget.model_calls)) is None:
-            estimates.append(Cost(arm, None, None, None, None))
-            continue
-        inputs, added = 0, 0 if arm.graph == "single_shot" else EVIDENCE_TOKENS // 2
-        for item in (item for item in plan.items if is_asked(arm, item, plan.descriptions)):
+    image = Picture(np.zeros((size, size, 3), np.uint8))
+    evidence = 0 if arm.graph == "single_shot" else EVIDENCE_TOKENS // 2
+    kinds = [(back_end(settings), settings) for settings in models]
+    inputs = 0
+    for item in plan.items:
+        if is_asked(arm, item, plan.descriptions):
             prompt = (arm.mode == "emode2" and item.described) or item.question.prompt
-            one = estimate_tokens(Request((Message(prompt, (image,)),), 1)) + added
+            request = Request((Message(prompt, (image,) * (1 + len(item.images))),), 1)
+            one = max(kind.estimate_offline(settings, request) for kind, settings in kinds) + evidence
             inputs += _least(calls * one, budget.input_tokens) or 0
-        outputs = arm.cases * (_least(calls * PROTOCOL_TOKENS, budget.output_tokens) or 0)
-        prices, most = plan.models[arm.model].prices, np.inf if budget.dollars is None else budget.dollars
-        dollars = min(prices.of(inputs, outputs), arm.cases * most) if prices else None
-        estimates.append(Cost(arm, calls * arm.cases, inputs, outputs, dollars))
-    return estimates
+    outputs = arm.cases * (_least(calls * PROTOCOL_TOKENS, budget.output_tokens) or 0)
+    dollars = max((settings.prices.of(inputs, outputs) for settings in models if settings.prices), default=None)
+    if dollars is not None and budget.dollars is not None:
+        dollars = min(dollars, arm.cases * budget.dollars)
+    return Cost(arm, calls * arm.cases, inputs, outputs, dollars)
 
 
 def _least(*limits: int | None) -> int | None:

@@ -19,10 +19,6 @@ def describe(dataset: Dataset) -> Data:
     )
 
 
-def files_of(item: Item) -> list[Path]:
-    return [item.path, *(item.masks.files if item.masks else ()), *item.images.values()]
-
-
 def data_digest(items: Iterable[Item]) -> str:
     """Covers every question and label, and a sample of each file."""
     digest = hashlib.sha256()
@@ -32,7 +28,7 @@ def data_digest(items: Iterable[Item]) -> str:
         digest.update(item.reference.model_dump_json(exclude_defaults=True).encode())
         if item.images or item.clinical:
             digest.update(repr((list(item.images), dict(item.clinical))).encode(errors="replace"))
-        files.update(dict.fromkeys(files_of(item)))
+        files.update(dict.fromkeys(item.files))
     for path in files:
         with suppress(OSError), path.open("rb") as stream:
             size = stream.seek(0, 2)

@@ -8,8 +8,10 @@ from typing import Any
 
 from agentbench.bench.items import Item
 from agentbench.bench.store.describe import data_digest
+from agentbench.bench.store.reader import StoredRun
 from agentbench.bench.store.schema import Arm, RunInfo
 from agentbench.core.errors import InputError
+from agentbench.core.model_identity import comparable
 
 # Keys of a config that say which cases there are.
 SELECTION = ("tasks", "split", "cases")
@@ -34,10 +36,17 @@ def grow(
     return wanted.model_copy(update=kept)
 
 
+def is_same_data(folder: Path, items: Sequence[Item]) -> bool:
+    """Whether these items include a stored run's cases, unchanged."""
+    run = StoredRun(folder)
+    ids = {case for (case,) in run.query("SELECT id FROM cases")}
+    return data_digest(item for item in items if item.id in ids) == run.info.data.digest
+
+
 def refuse_other_model(folder: Path, model: str, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-    """It must be the model that answered before, wherever it is served. What only one run recorded is not compared."""
-    shared = (stored.keys() & wanted.keys()) - {"servers"} | {"engine", "extra_body", "adapter"}
-    _refuse_change(folder, _only(stored, shared), _only(wanted, shared), f" {model}")
+    """It must be the model that answered before, wherever it is served."""
+    before, now = comparable(stored, wanted)
+    _refuse_change(folder, before, now, f" {model}")
 
 
 def _refuse_other_settings(folder: Path, db: sqlite3.Connection, stored: RunInfo, wanted: RunInfo) -> None:
@@ -45,7 +54,7 @@ def _refuse_other_settings(folder: Path, db: sqlite3.Connection, stored: RunInfo
     limits = [info.config.get("limit") for info in (stored, wanted)]
     if limits[1] is not None and wanted.data.cases < stored.data.cases:
         _refuse_change(folder, *limits, place=" limit")
-    models = {model for arm in stored.arms for model in (arm.model, *arm.roles.values())}
+    models = {model for arm in stored.arms for model in arm.models}
     used = {name for (name,) in db.execute("SELECT DISTINCT value FROM results, json_each(result, '$.weights')")}
     timed_out = "SELECT 1 FROM results, json_each(result, '$.limits_hit') WHERE value = 'seconds' LIMIT 1"
     # Where the seconds ran out, the result depends on how many calls shared the server and the cores.
@@ -61,7 +70,9 @@ def _refuse_other_settings(folder: Path, db: sqlite3.Connection, stored: RunInfo
             "scorer": Path(info.config.get("scorer") or "").name or None,
             "weights": {name: trained.digest for name, trained in info.weights.items() if name in used},
             "prompt": _only(info.prompts, stored.prompts),
-            "concurrency": info.config.get("concurrency") if depends_on_load else None,
+            "concurrency": info.config.get("concurrency")
+            if depends_on_load and "concurrency" in stored.config
+            else None,
         }
 
     _refuse_change(folder, settings(stored), settings(wanted))

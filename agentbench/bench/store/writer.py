@@ -44,20 +44,33 @@ class StoreFailed(Exception):
 
 @dataclass
 class Record:
-    """One case of one arm, ready to store. `fatal` is an outage that no other case would survive."""
+    """One case of one arm, ready to store. `ledgers` has what each model really spent since the last record.
+
+    `fatal` is an outage that no other case would survive. `needs_restart` is a graph that left its process unfit.
+    """
 
     number: int
     arm: int
     result: Result
     trace: bytes = b""
     images: dict[str, bytes] = field(default_factory=dict)
-    ledger: Ledger = field(default_factory=Ledger)
+    ledgers: dict[str, Ledger] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
     fatal: bool = False
-    hung: bool = False
+    needs_restart: bool = False
 
 
 def packed(events: list[Event]) -> bytes:
     return zlib.compress(EVENTS.dump_json(events), 3)
+
+
+def added(*spendings: Mapping[str, Ledger]) -> dict[str, Ledger]:
+    """Ledgers summed by model."""
+    total: dict[str, Ledger] = {}
+    for spending in spendings:
+        for model, ledger in spending.items():
+            total[model] = total[model] + ledger if model in total else ledger
+    return total
 
 
 def provenance() -> dict[str, Any]:
@@ -93,7 +106,9 @@ class Store:
 
     def remark(self, notes: Iterable[str]) -> None:
         """Store what must be said beside the run's scores."""
-        self.update(notes=tuple(dict.fromkeys([*self.info.notes, *notes])))
+        notes = tuple(dict.fromkeys([*self.info.notes, *notes]))
+        if notes != self.info.notes:
+            self.update(notes=notes)
 
     def update(self, **fields: Any) -> None:
         """Write run.json, with any changed fields."""
@@ -109,16 +124,18 @@ class Store:
                     if not (path := image_path(self.folder / IMAGES, name)).exists():
                         write_whole(path, content)
                 self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?)", self._row(record))
-                self.add_to_ledger(self.info.arms[record.arm].model, record.ledger)
+            self.add_to_ledger(added(*(record.ledgers for record in records)))
 
-    def charge(self, model: str, ledger: Ledger) -> None:
+    def charge(self, ledgers: Mapping[str, Ledger]) -> None:
         with _writing(self.folder), self._db:
-            self.add_to_ledger(model, ledger)
+            self.add_to_ledger(ledgers)
 
-    def add_to_ledger(self, model: str, ledger: Ledger) -> None:
-        if ledger != Ledger():
-            total = self.spent[model] = self.spent.get(model, Ledger()) + ledger
-            self._db.execute("INSERT OR REPLACE INTO ledger VALUES (?, ?)", (model, json.dumps(asdict(total))))
+    def add_to_ledger(self, ledgers: Mapping[str, Ledger]) -> None:
+        """As part of a transaction that is under way."""
+        for model, ledger in ledgers.items():
+            if ledger != Ledger():
+                total = self.spent[model] = self.spent.get(model, Ledger()) + ledger
+                self._db.execute("INSERT OR REPLACE INTO ledger VALUES (?, ?)", (model, json.dumps(asdict(total))))
 
     def _row(self, record: Record) -> tuple[object, ...]:
         """`chosen` is in the case's own letters, whatever a control did to the options."""
@@ -221,6 +238,7 @@ def regrade(
 ) -> None:
     """Store grades, keyed by case number and arm, in a run that is not being written.
 
+    `note` replaces an earlier one with the same words before its colon.
     `events` replace those of the same step in each trace. `spent` goes to the ledger, and is charged to no arm.
     """
     info = StoredRun(folder).info
@@ -229,9 +247,10 @@ def regrade(
         with db:
             for place, grade in grades.items():
                 _store_grade(db, place, grade, (events or {}).get(place, []))
-            for model, ledger in (spent or {}).items():
-                store.add_to_ledger(model, ledger)
-        store.update(models={**info.models, **(models or {})})
+            store.add_to_ledger(spent or {})
+        subject = (note or "").partition(":")[0] + ":"
+        notes = tuple(earlier for earlier in info.notes if not earlier.startswith(subject))
+        store.update(models={**info.models, **(models or {})}, notes=notes)
         store.remark([note] if note else [])
 
 

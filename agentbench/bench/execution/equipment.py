@@ -1,0 +1,90 @@
+"""The graphs, models and tools that some arms work with."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from agentbench.bench.execution.executor import Ledgers, Ready, Say, WorkerConfig
+from agentbench.bench.execution.tool_versions import tool_versions
+from agentbench.bench.experiment.resolve import own_tools
+from agentbench.bench.store.schema import Arm
+from agentbench.core.files import cache_folder
+from agentbench.core.recording import Conditions
+from agentbench.core.tool_cache import ToolCache
+from agentbench.core.tool_store import FOLDER, ToolStore
+from agentbench.graphs.workflow import find_workflow
+from agentbench.models.catalogue import make_client
+from agentbench.tools.catalogue import built_in_tools
+
+
+class Equipment:
+    def __init__(self, config: WorkerConfig, said: Say, *, stretch: bool) -> None:
+        self._config = config
+        self._workflows = {arm.graph: find_workflow(arm.graph) for arm in config.arms.values()}
+        self.graphs = {place: self._workflows[arm.graph].compiled(arm.options) for place, arm in config.arms.items()}
+        options = {"cache": config.cache, "concurrency": config.concurrency, "outage_seconds": config.outage_seconds}
+        clients = {label: make_client(settings, said=said, **options) for label, settings in config.models.items()}
+        self.clients = {label: client for label, client in clients.items() if client}
+        self._warned: set[str] = set()
+
+        built_in = built_in_tools(config.weights)
+        own = own_tools(config.tools, config.weights)
+        self.tools = built_in | own
+        store = ToolStore(cache_folder() / FOLDER, tool_versions(config, built_in, own)) if config.cache else None
+        self._tool_cache = ToolCache(store, computing=built_in.values())
+        shared = Conditions(
+            budget=next(iter(config.arms.values())).budget,
+            image_size=config.image_size,
+            stretch=stretch,
+            weights=config.weights,
+            seed=config.seed,
+            tool_overrides=own,
+            tools=tuple(self.tools.values()),
+            prompts=config.prompts,
+            tool_cache=self._tool_cache,
+        )
+        self.conditions = {place: self._of_arm(arm, shared) for place, arm in config.arms.items()}
+
+    def _of_arm(self, arm: Arm, shared: Conditions) -> Conditions:
+        """A role that a built-in graph asks and the run leaves empty goes to the arm's own model."""
+        cast = dict.fromkeys(self._workflows[arm.graph].roles, arm.model) | arm.roles
+        roles = {role: self.clients.get(label) for role, label in cast.items()}
+        return replace(shared, budget=arm.budget, client=self.clients.get(arm.model), roles=roles)
+
+    async def start(self) -> Ready:
+        arms = self._config.arms.values()
+        for label, client in self.clients.items():
+            await client.start(
+                probe_abilities=any(self._needs_abilities(arm) for arm in arms if label in arm.models),
+                needs_images=any(label == arm.model and label not in arm.roles.values() for arm in arms),
+            )
+        identities = {label: client.identity for label, client in self.clients.items()}
+        return Ready(identities, self.spent(), (*self.new_warnings(), *dict.fromkeys(self._about_the_arms())))
+
+    def _needs_abilities(self, arm: Arm) -> bool:
+        workflow = self._workflows[arm.graph]
+        return workflow.calls_tools or workflow.asks_for_json(workflow.checked(arm.options))
+
+    def _about_the_arms(self) -> Iterator[str]:
+        for arm in self._config.arms.values():
+            for label in self.clients.keys() & arm.models:
+                if warning := self.clients[label].budget_warning(arm.budget):
+                    yield warning
+            for role, label in arm.roles.items():
+                if label in self.clients and "images" not in self.clients[label].abilities:
+                    yield f"{label} takes no images, so it saw none in the role {role}."
+
+    def new_warnings(self) -> tuple[str, ...]:
+        """What the models have shown since this was last asked."""
+        new = [text for client in self.clients.values() for text in client.warnings if text not in self._warned]
+        self._warned.update(new)
+        return tuple(new)
+
+    def spent(self) -> Ledgers:
+        """What was really spent since this was last asked."""
+        return {label: client.spent() for label, client in self.clients.items()}
+
+    async def close(self) -> Ledgers:
+        self._tool_cache.close()
+        for client in self.clients.values():
+            await client.close()
+        return self.spent()

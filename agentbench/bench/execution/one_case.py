@@ -1,0 +1,89 @@
+"""Sets up one case and one arm outside a run, for a notebook. Nothing is stored."""
+
+import warnings
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from langgraph.graph import START, StateGraph
+
+from agentbench.agents.findings import Examination
+from agentbench.agents.prompts import check_prompts
+from agentbench.bench.execution.equipment import Equipment
+from agentbench.bench.execution.run_case import run_case
+from agentbench.bench.execution.runner import worker_config
+from agentbench.bench.experiment.arms import make_arms
+from agentbench.bench.experiment.config import make_experiment
+from agentbench.bench.experiment.objects import objects_named
+from agentbench.bench.experiment.resolve import model_settings, own_tools
+from agentbench.bench.experiment.weights import trained_files
+from agentbench.bench.store.schema import Result
+from agentbench.bench.suites.benchmark import DEFAULT_IMAGE_PX
+from agentbench.core.budget import Meter
+from agentbench.core.case import Case
+from agentbench.core.context import Context
+from agentbench.core.errors import InputError, unknown
+from agentbench.core.recording import Conditions, Recording
+from agentbench.core.registry import NO_MODEL
+from agentbench.graphs.workflow import Builder, Runnable
+from agentbench.models.catalogue import check_model, serving
+
+# The options of a run that mean something for one case.
+OPTIONS = (
+    *("graph", "set", "model", "role", "base_url", "prices", "budget", "tool", "weights", "prompts"),
+    *("image_size", "seed", "cache", "timeout", "outage_seconds"),
+)
+
+
+@dataclass(frozen=True)
+class OneCase:
+    case: Case
+    graph: Runnable
+    conditions: Conditions
+    recording: Recording
+    timeout: float
+
+    def context(self) -> Context:
+        return Context(self.case, self.conditions, self.recording)
+
+    async def run(self) -> Result:
+        result, _ = await run_case(self.graph, self.case, self.conditions, self.recording, self.timeout)
+        return result
+
+
+@asynccontextmanager
+async def one_case(case: Case, options: dict[str, Any]) -> AsyncIterator[OneCase]:
+    """Starts the models, and stops them at the end. Without a graph, every ability and role is on offer."""
+    if stray := [key for key in options if key not in OPTIONS and key.removesuffix("s") not in OPTIONS]:
+        raise unknown("argument", stray[0], OPTIONS)
+    async with AsyncExitStack() as stack:
+        if "graph" not in options:
+            options = options | stack.enter_context(objects_named({"graph": _any_graph()}))
+        experiment = make_experiment(None, **options)
+        models = model_settings(experiment)
+        arms = make_arms(experiment, models)
+        if len(arms) > 1:
+            raise InputError(f"these arguments make {len(arms)} arms; one image takes one, and agentbench.run several")
+        check_prompts(experiment.prompts)
+        tools = own_tools(experiment.tools, experiment.weights).values()
+        config = worker_config(experiment, {0: arms[0]}, models, "", experiment.image_size or DEFAULT_IMAGE_PX)
+        logs, served = Path(stack.enter_context(TemporaryDirectory())), {}
+        for label, settings in config.models.items():
+            if settings.name != NO_MODEL:
+                check_model(settings)
+            served[label] = stack.enter_context(serving(settings, logs, lambda text: None))
+        trained = trained_files(experiment.weights, tools, has_own_code=True)
+        equipment = Equipment(replace(config, models=served, trained=trained), lambda text: None, stretch=False)
+        stack.push_async_callback(equipment.close)
+        for text in (await equipment.start()).warnings:
+            warnings.warn(text, stacklevel=1)
+        recording = Recording(Meter(arms[0].budget, served[arms[0].model].prices))
+        yield OneCase(case, equipment.graphs[0], equipment.conditions[0], recording, experiment.timeout)
+
+
+def _any_graph() -> Builder:
+    """Stands for the graph that the caller will run, of which nothing is known."""
+    return StateGraph(Examination).add_node("unknown", lambda state: {}).add_edge(START, "unknown")

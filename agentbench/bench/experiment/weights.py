@@ -1,0 +1,70 @@
+"""Checks the trained files of a run, and tells what each was trained on."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from agentbench.bench.store.schema import Trained
+from agentbench.core.errors import InputError
+from agentbench.core.files import file_digest, parse_json, read_json, require
+from agentbench.core.tool import Tool
+from agentbench.tools.catalogue import built_in_tools
+from agentbench.tools.imaging.fingerprint import Fingerprints
+from agentbench.tools.imaging.networks import METADATA_KEY, weights_file
+
+ADAPTER_RECORD = "trained-on.json"
+
+
+def trained_files(folder: Path | None, own: Iterable[Tool[Any]], *, has_own_code: bool) -> dict[str, Trained]:
+    """The files that the tools declare. With `has_own_code`, also those that a graph's own tools may read."""
+    if folder is not None and not require(folder).is_dir():
+        raise InputError(f"{folder}: is a file; --weights takes the folder that holds it")
+    built_in = list(built_in_tools(folder).values())
+    ours = {name for tool in built_in for name in tool.weights}
+    names = ours | {name for tool in own for name in tool.weights}
+    if folder is not None:
+        if has_own_code:
+            names |= {path.name for path in folder.iterdir() if path.is_file()}
+        _check(folder, names, [*built_in, *own])
+    trained = {}
+    for name in sorted(names):
+        if (path := weights_file(name, folder)).is_file():
+            digest = file_digest(path)
+            sources = _about(path, digest).get("sources", ()) if name in ours else ()
+            trained[name] = Trained(digest=digest, sources=tuple(sources))
+    return trained
+
+
+def _check(folder: Path, names: set[str], tools: list[Tool[Any]]) -> None:
+    """A file that does not suit its tool is refused before the run, and not in every case."""
+    present = {name for name in names if (folder / name).is_file()}
+    if not present:
+        raise InputError(f"{folder}: holds none of {', '.join(sorted(names))}")
+    for tool in tools:
+        if tool.check_weights and present.intersection(tool.weights):
+            tool.check_weights(folder)
+
+
+@lru_cache(maxsize=64)
+def _about(path: Path, digest: str) -> dict[str, Any]:
+    """What training recorded in a file. `digest` keeps one that was trained again from being taken for the old."""
+    about = None
+    if path.suffix == ".json" and path.is_file():
+        about = read_json(path)
+    elif path.suffix == ".onnx":
+        # Many times quicker than starting a session, which a run may never need.
+        import onnx
+        from google.protobuf.message import DecodeError
+
+        try:
+            entries = onnx.load(path, load_external_data=False).metadata_props
+        except DecodeError:
+            raise InputError(f"{path}: not a usable ONNX network") from None
+        about = next((parse_json(entry.value, str(path)) for entry in entries if entry.key == METADATA_KEY), None)
+    return {key: about[key] for key in ("sources", "fingerprints") if key in about} if isinstance(about, dict) else {}
+
+
+@lru_cache(maxsize=64)
+def training_images(path: Path, digest: str) -> Fingerprints:
+    return Fingerprints(_about(path, digest).get("fingerprints", []))

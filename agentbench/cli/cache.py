@@ -1,0 +1,22 @@
+"""`agentbench cache`."""
+
+from typing import Annotated
+
+from typer import Option
+
+
+def cache(
+    clear: Annotated[list[str] | None, Option(help="Empty this cache, or `all`. No run needs one.")] = None,
+) -> None:
+    """Show what is kept between runs, or clear it.
+
+    \b
+    Examples:
+      agentbench cache
+      agentbench cache --clear tools
+    """
+    from agentbench.report.caches import caches_table, clear_caches
+    from agentbench.report.terminal import show_table
+
+    clear_caches(clear or [])
+    show_table(caches_table())

@@ -1,0 +1,124 @@
+import asyncio
+import os
+import signal
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from agentbench.bench.execution import dispatch, worker
+from agentbench.bench.execution.memory import MemoryLimit
+from tests.support.data import funbench
+from tests.support.server import by_content
+from tests.support.soak import FAULTS, soak
+from tests.support.work import start, timeless, until
+
+
+@pytest.fixture
+def flags(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatch, "POLL_SECONDS", 0.02)
+    return ["--graph", "single_shot", "--no-cache", "--concurrency", 1, *funbench(tmp_path, 8), *server.flags]
+
+
+def unmount_after_two(server, then=lambda: None):
+    def reply(body):
+        if len(server.requests) == 2:
+            Path("images").rename("away")
+            then()
+        return by_content(body)
+
+    server.reply = reply
+
+
+def test_a_folder_that_is_gone_for_a_moment_is_waited_for(cli, server, flags):
+    unmount_after_two(server, threading.Timer(0.5, Path("away").rename, ["images"]).start)
+    rows = timeless(cli.run(*flags, "--outage-seconds", 60))
+    assert rows == timeless(cli.run(*flags, out="unbroken"))
+
+
+def test_a_folder_that_stays_away_stops_the_run_and_a_resume_finishes_it(cli, server, flags):
+    unmount_after_two(server)
+    assert "could not be read for 0.3 s" in cli("run", *flags, "--out", "run", code=1).err
+    assert {row["status"] for row in cli.rows("run")} == {"answered"}
+    Path("away").rename("images")
+    assert timeless(cli.run(*flags)) == timeless(cli.run(*flags, out="unbroken"))
+
+
+def test_running_out_of_memory_while_decoding_is_never_a_result(cli, flags, monkeypatch):
+    def load(path, usual=worker.load_picture):
+        if path.name == "3_right.png":
+            raise MemoryError
+        return usual(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "load_picture", load)
+        rows = cli.run(*flags, code=1)
+    assert [(row["status"], row["correct"]) for row in rows if "3_right" in row["image"]] == [("error", None)] * 2
+    assert {row["status"] for row in cli.run(*flags)} == {"answered"}
+
+
+def test_a_corrupt_image_takes_no_good_one_with_it(cli, flags):
+    Path("images/OIA-ODIR/1_right.png").write_bytes(b"not an image")
+    rows = cli.run(*flags, "--control", "other_image")
+    assert {row["image"] for row in rows if row["status"] == "bad_input"} == {"OIA-ODIR/1_right.png"}
+
+
+def test_the_work_under_way_is_bounded_by_bytes():
+    limit, held, peaks = MemoryLimit(100), [], []
+
+    async def hold(size):
+        async with limit.holding(size):
+            held.append(size)
+            peaks.append(list(held))
+            await asyncio.sleep(0)
+            held.remove(size)
+
+    async def many():
+        await asyncio.gather(*map(hold, [40, 40, 40, 500, 1, 1, 1]))
+
+    asyncio.run(many())
+    assert [40, 40] in peaks and [500] in peaks and all(sum(peak) <= 100 or peak == [500] for peak in peaks)
+
+
+STUCK = """
+import os, subprocess, time
+from pathlib import Path
+from langgraph.graph import START, StateGraph
+from agentbench.glaucoma import State
+
+async def stuck(state):
+    helper = subprocess.Popen(["sleep", "600"])
+    Path("draft").write_text(f"{os.getpid()} {helper.pid}")
+    Path("draft").rename("pids")
+    time.sleep(600)
+
+graph = StateGraph(State).add_node(stuck).add_edge(START, "stuck")
+"""
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_ending_a_run_ends_a_stuck_graph_and_its_children(ending):
+    Path("mine.py").write_text(STUCK)
+    run = start("--graph", "mine.py:graph", "--model", "none")
+    assert until(Path("pids").exists)
+    os.kill(run.pid, ending)
+    said = run.communicate()[1]
+    assert until(lambda: not any(is_running(int(pid)) for pid in Path("pids").read_text().split()))
+    if ending == signal.SIGTERM:
+        assert run.returncode == 143 and "resume with --out run" in said and "Traceback" not in said
+
+
+@pytest.mark.slow
+def test_a_short_soak_ends_with_the_rows_of_an_unbroken_run(tmp_path):
+    outcome = soak(tmp_path, 600, faults=6, seed=0)
+    assert set(outcome.faults) == set(FAULTS) and outcome.commands == 4
+    assert outcome.rows == outcome.unbroken and len(outcome.rows) == 600

@@ -1,0 +1,100 @@
+import asyncio
+from pathlib import Path
+
+import numpy as np
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+import agentbench
+from agentbench import glaucoma
+from agentbench.bench.experiment.code_digest import code_digest
+from tests.support.data import funbench, retina
+
+
+def test_examine_takes_a_path_an_array_or_an_image_and_writes_no_folder():
+    retina().save("eye.png")
+    exams = [agentbench.examine(image, model="none") for image in ("eye.png", np.asarray(retina()), retina())]
+    assert exams[0].findings == exams[1].findings == exams[2].findings
+    assert 0.2 < exams[0].findings["vertical_cdr"] < 0.6 and exams[0].findings["glaucoma"] is False
+    assert f"{exams[0].findings['vertical_cdr']:.2f}" in exams[0].report
+    assert [step["step"] for step in exams[0].steps] == list(glaucoma.STEPS)
+    assert sorted(path.name for path in Path().iterdir()) == [".cache", "eye.png"]
+
+
+def with_cdr(ratio):
+    async def my_cdr(state, runtime):
+        return {"findings": {"vertical_cdr": ratio}}
+
+    return glaucoma.build(replace={"evaluate_cdr": my_cdr})
+
+
+def test_a_graph_object_runs_in_a_notebook():
+    async def cell():
+        return agentbench.run(graph=with_cdr(0.95), model="none", out="run")
+
+    (row,) = asyncio.run(cell()).cases.itertuples()
+    assert (row.arm, row.vertical_cdr, row.glaucoma) == ("graph", 0.95, True)
+
+
+def test_an_edited_node_is_not_taken_for_the_old_one():
+    assert code_digest(with_cdr(0.95)) == code_digest(with_cdr(0.95)) != code_digest(with_cdr(0.9))
+    assert code_digest(with_cdr(0.95).compile()) == code_digest(with_cdr(0.95).compile())
+    assert code_digest(with_cdr(0.95).compile()) != code_digest(with_cdr(0.9).compile())
+
+
+def test_a_built_in_graph_is_streamed_and_checkpointed_outside_the_runner():
+    graph, config = glaucoma.build().compile(checkpointer=InMemorySaver()), {"configurable": {"thread_id": "1"}}
+
+    async def stream():
+        async with agentbench.make_context(retina(), model="none") as context:
+            steps = [step async for update in graph.astream({}, config, context=context) for step in update]
+            return steps, await context.use("read_indicators")
+
+    steps, indicators = asyncio.run(stream())
+    assert steps == list(glaucoma.STEPS) and 0 < indicators.vertical_cdr < 1
+    assert graph.get_state(config).values["findings"].eye == "left"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"budgit": "tight"}, "did you mean 'budget'"),
+        ({"eye": "OD"}, "unknown eye"),
+        ({"graph": ["cot", "react"]}, "2 arms"),
+    ],
+)
+def test_examine_names_a_wrong_argument(options, cause):
+    with pytest.raises(agentbench.InputError, match=cause):
+        agentbench.examine(retina(), model="none", **options)
+
+
+def test_several_models_for_a_role_multiply_only_the_arms_that_ask_it(cli, server, tmp_path):
+    graphs = ["--graph", "single_shot", "--graph", "describe_then_answer"]
+    roles = ["--role", "reasoner=openai:x", "--role", "reasoner=openai:y"]
+    rows = cli.run(*graphs, *roles, *funbench(tmp_path, 1), "--limit", 1, "--no-cache", *server.flags)
+    assert [row["arm"] for row in rows] == [
+        "single_shot",
+        "describe_then_answer reasoner=openai:x",
+        "describe_then_answer reasoner=openai:y",
+    ]
+    assert [body["model"] for body in server.requests] == ["m", "m", "x", "m", "y"]
+
+
+def test_prompts_are_written_out_edited_and_passed_back(cli, server):
+    paths = cli("list", "prompts", "--out", "mine").out.split()
+    flags = ["--graph", "cot", "--prompts", "mine", *server.flags]
+    for path in map(Path, paths):
+        path.write_text("In my words. " + path.read_text())
+    cli.run(*flags)
+    assert "In my words." in str(server.requests[0])
+    Path(paths[0]).write_text("In other words. " + Path(paths[0]).read_text())
+    assert "prompt" in cli.refused("run", *flags, "--out", "run")
+
+
+def test_a_second_run_takes_its_tools_from_the_cache_with_the_same_charges(cli):
+    flags = ["--graph", "glaucoma_cot", "--model", "none"]
+    first = cli.run(*flags)
+    assert cli.run(*flags, out="second") == first
+    Path(".cache/mine.txt").write_text("not a cache")
+    cli("cache", "--clear", "all")
+    assert [path.name for path in Path(".cache").iterdir()] == ["mine.txt"]
