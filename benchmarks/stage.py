@@ -5,13 +5,11 @@ import json
 import multiprocessing
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import skimage.data
 from PIL import Image
-
-from agentbench.bench.suites.funbench.answer_trees import task_path
-from agentbench.core.case import listed
 
 TASKS = {
     "L1b-fine_modality_perception": (
@@ -24,17 +22,44 @@ TASKS = {
     "L4a-binary_condition_diagnosis": ("Is this eye diseased?", ("Yes", "No")),
     "L4c-dr_grading": ("Grade the diabetic retinopathy.", ("None", "Mild", "Moderate", "Severe", "Proliferative")),
 }
-REPLY = json.dumps(
-    {
-        **{"id": "1", "object": "chat.completion", "created": 0, "model": "m"},
-        "choices": [{"index": 0, "message": {"role": "assistant", "content": "A"}, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 120, "completion_tokens": 1, "total_tokens": 121},
-    }
-).encode()
+# What the server has an agent call, before it answers.
+TOOL_SEQUENCE = ("outline_disc_and_cup", "measure_rim")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A scratch folder, the folder of real data sets, and FunBench task files on them."""
+
+    folder: Path
+    sources: Path
+    slice: Path
+
+
+def completion(tool: str | None = None) -> bytes:
+    message = {"role": "assistant", "content": None if tool else "A"}
+    if tool:
+        message["tool_calls"] = [{"id": tool, "type": "function", "function": {"name": tool, "arguments": "{}"}}]
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if tool else "stop"}
+    usage = {"prompt_tokens": 120, "completion_tokens": 1, "total_tokens": 121}
+    body = {"id": "1", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice], "usage": usage}
+    return json.dumps(body).encode()
+
+
+ANSWER = completion()
+
+
+def reply_to(request: bytes) -> bytes:
+    if b'"tools"' not in request:
+        return ANSWER
+    if b"read_clock" in request:
+        return completion("read_clock")
+    called = request.count(b'"tool_call_id"')
+    return completion(TOOL_SEQUENCE[called]) if called < len(TOOL_SEQUENCE) else ANSWER
 
 
 def prompt_of(question: str, options: tuple[str, ...]) -> str:
-    return f"Choose the best option, and answer with its letter.\nQuestion: {question}\nOptions: {listed(options)}."
+    listed = ", ".join(f"{letter}. {option}" for letter, option in zip("ABCDE", options, strict=False))
+    return f"Choose the best option, and answer with its letter.\nQuestion: {question}\nOptions: {listed}."
 
 
 def questions(folder: Path, images: int, size: int = 512) -> dict[str, Path]:
@@ -42,7 +67,7 @@ def questions(folder: Path, images: int, size: int = 512) -> dict[str, Path]:
     (folder / "images" / "made").mkdir(parents=True)
     retina = Image.fromarray(skimage.data.retina()).resize((size, size))
     for number in range(images):
-        retina.rotate(number * 360 / images, translate=(number % 7, number % 5)).save(
+        retina.rotate(number * 20 / images - 10, translate=(number % 7, number % 5)).save(
             folder / f"images/made/{number}.jpg"
         )
     for name, (question, options) in TASKS.items():
@@ -54,7 +79,7 @@ def questions(folder: Path, images: int, size: int = 512) -> dict[str, Path]:
             }
             for number in range(images)
         }
-        (path := task_path(folder / "annotations", name)).parent.mkdir(parents=True, exist_ok=True)
+        (path := folder / "annotations" / name[:2] / f"{name}.json").parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps({"data": data}))
     return {"data": folder / "annotations", "images": folder / "images"}
 
@@ -63,11 +88,11 @@ def _serve(delay: float, ports: multiprocessing.Queue) -> None:
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while head := (await reader.readuntil(b"\r\n\r\n")).lower():
-                await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
+                reply = reply_to(await reader.readexactly(int(head.split(b"content-length:")[1].split()[0])))
                 await asyncio.sleep(delay)
                 writer.write(
                     b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
-                    % (len(REPLY), REPLY)
+                    % (len(reply), reply)
                 )
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
