@@ -13,7 +13,8 @@ from agentbench.bench.execution.grading import Grader
 from agentbench.bench.execution.memory import MemoryLimit
 from agentbench.bench.execution.run_case import run_case
 from agentbench.bench.execution.stored_images import StoredImages
-from agentbench.bench.experiment.weights import ADAPTER_RECORD, training_images
+from agentbench.bench.experiment.resolve import ADAPTER_RECORD
+from agentbench.bench.experiment.weights import training_images
 from agentbench.bench.store.schema import Arm, Preview, Result
 from agentbench.bench.store.writer import Record, packed
 from agentbench.bench.suites.catalogue import find_benchmark

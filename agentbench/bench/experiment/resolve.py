@@ -14,6 +14,8 @@ from agentbench.tools.catalogue import built_in_tools
 
 # This role grades answers after the run. It is no part of any arm.
 JUDGE = "judge"
+# In an adapter's folder: the images that it was tuned on.
+ADAPTER_RECORD = "trained-on.json"
 
 
 def model_settings(experiment: Experiment) -> dict[str, ModelSettings]:

@@ -13,8 +13,6 @@ from agentbench.tools.catalogue import built_in_tools
 from agentbench.tools.imaging.fingerprint import Fingerprints
 from agentbench.tools.imaging.networks import METADATA_KEY, weights_file
 
-ADAPTER_RECORD = "trained-on.json"
-
 
 def trained_files(folder: Path | None, own: Iterable[Tool[Any]], *, has_own_code: bool) -> dict[str, Trained]:
     """The files that the tools declare. With `has_own_code`, also those that a graph's own tools may read."""
