@@ -25,11 +25,9 @@ def compare(
     baseline: Annotated[
         str | None, Option(help="The arm or graph to pair with. Default: single_shot, else the first.")
     ] = None,
-    by: Annotated[
-        list[str] | None, Option(help="Also by subtask, class, source, patient or a manifest column.")
-    ] = None,
+    by: Annotated[list[str] | None, Option(help="Also by subtask, class, source, patient or any column.")] = None,
     form: Annotated[str, Option("--format", help="text, markdown, csv, latex or json.")] = "text",
-    out: Annotated[Path | None, Option(help="A folder for every format, and for the plots as SVG and PNG.")] = None,
+    out: Annotated[Path | None, Option(help="A folder for every format, tidy CSVs, figures and methods.md.")] = None,
     resamples: Annotated[int, Option(min=100, max=100_000)] = 2000,
     seed: Annotated[int, Option(min=0)] = 0,
     as_json: Json = False,
@@ -46,23 +44,30 @@ def compare(
       agentbench compare runs/agent runs/plain --out figures
     """
     from agentbench.bench.statistics import comparison
+    from agentbench.bench.statistics.pairing import check_same_data
+    from agentbench.bench.store.reader import StoredRun
     from agentbench.core.errors import unknown
     from agentbench.report.comparison_files import FORMS, Sheets
+    from agentbench.report.score_tables import FAILURES
     from agentbench.report.terminal import show, show_notes, show_table
 
     if form not in FORMS:
         raise unknown("format", form, FORMS)
+    # Opaque names would hide that two runs' data differ.
+    check_same_data([StoredRun(folder) for folder in runs], name_cases=not anonymise)
     with opened_runs(runs, anonymise) as opened:
         entries = scored_arms(opened, reader, bert_model if report_metrics else None)
-    sheets = Sheets.of(comparison.compare(entries, baseline, resamples, seed), by or [], seed)
+        sheets = Sheets.of(comparison.compare(entries, baseline, resamples, seed), by or [])
     if as_json or form != "text":
         sys.stdout.write(sheets.text("json" if as_json else form))
     else:
-        for table in sheets.tables:
+        for table in sorted(sheets.tables, key=lambda table: table.title != FAILURES):
             show_table(table)
         show()
-        show_notes(sheets.remarks)
+        for sentence in (*sheets.answers, *sheets.findings):
+            show(sentence)
+        show_notes(sheets.comparison.warnings)
     if out:
         sheets.write(out)
-        say(f"Tables and plots are in {out}")
+        say(f"Tables, figures and methods.md are in {out}")
     exit_by_completeness(entries)

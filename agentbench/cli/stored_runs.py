@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 RunFolders = Annotated[list[Path], Argument(metavar="RUN...", help="One or more run folders.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Reader = Annotated[str, Option(help="strict, or official for upstream's reading and guesses.")]
+Reader = Annotated[str, Option(help="strict, official for FunBench's own, or model:SPEC for what strict cannot read.")]
 Anonymise = Annotated[
     bool, Option("--anonymise", "--anonymize", help="Replace file names and patients with opaque ids.")
 ]
@@ -39,11 +40,8 @@ def scored_arms(runs: list["StoredRun"], reader: str, bert_model: str | None = N
     from agentbench.bench.statistics.arm_results import arm_results
     from agentbench.bench.suites.glaucoma.report_scores import score_reports
 
-    entries = arm_results(runs, reader)
-    if bert_model:
-        score_reports([row for entry in entries for row in entry.rows], bert_model)
-    return entries
+    return arm_results(runs, reader, partial(score_reports, bert_model=bert_model) if bert_model else None)
 
 
 def exit_by_completeness(entries: list["ArmResults"]) -> None:
-    raise typer.Exit(1 if any(entry.missing for entry in entries) else 0)
+    raise typer.Exit(0 if all(entry.is_complete for entry in entries) else 1)

@@ -1,55 +1,109 @@
 """A comparison in the form that was asked for, or in all of them as files."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from agentbench.bench.statistics.comparison import Comparison
-from agentbench.bench.statistics.groups import Group, by_column
+from agentbench.bench.statistics.conclusions import conclusions
+from agentbench.bench.statistics.groups import by_column
+from agentbench.bench.statistics.roles import role_effects, role_sentences
 from agentbench.bench.statistics.statements import statements
 from agentbench.core.files import write_whole
-from agentbench.report.comparison_tables import DEPTHS, comparison_json, comparison_tables, group_table
+from agentbench.report.comparison_json import comparison_json
+from agentbench.report.comparison_tables import comparison_tables, group_table, roles_table
 from agentbench.report.exports import file_name
+from agentbench.report.latex import as_latex, latex_text
+from agentbench.report.methods import methods
 from agentbench.report.plots import plots
-from agentbench.report.table import Table, as_csv, as_latex, as_markdown, csv_text, latex_text, markdown_text
+from agentbench.report.reviews import review_tables, reviews_json
+from agentbench.report.score_tables import failure_table
+from agentbench.report.table import Table, as_csv, as_markdown, as_tidy_csv, csv_text, markdown_text
 
 FORMS = ("text", "markdown", "csv", "latex", "json")
+# `--by` takes these on any data. They add nothing where a suite has no such scores.
+USUAL_DEPTHS = ("level", "class")
+MAX_STEM_CHARS = 80
 
 
 @dataclass(frozen=True)
 class Sheets:
+    """`answers` say who wins, `findings` what the controls and roles show, and `further` is their part of the JSON."""
+
     comparison: Comparison
     tables: list[Table]
-    groups: dict[str, list[Group]]
+    answers: list[str]
+    findings: list[str]
+    further: dict[str, Any]
 
     @classmethod
-    def of(cls, comparison: Comparison, by: Sequence[str], seed: int) -> "Sheets":
-        """`by` names further depths of FunBench's scores, and columns to group the cases by."""
-        columns = [name for name in dict.fromkeys(by) if name not in DEPTHS]
-        groups = {name: by_column(comparison.entries, name, comparison.resamples, seed) for name in columns}
-        tables = comparison_tables(comparison, [depth for depth in DEPTHS if depth in ("level", "task", *by)])
-        return cls(comparison, [*tables, *(group_table(*pair) for pair in groups.items())], groups)
+    def of(cls, comparison: Comparison, by: Sequence[str] = ()) -> "Sheets":
+        """`by` names further depths of the scores, and columns to group the cases by. The runs must still be open."""
+        entries = comparison.entries
+        runs = list(dict.fromkeys(entry.run for entry in entries))
+        own = {name for entry in entries for outcome in entry.outcomes for name, _ in outcome.columns}
+        depths = {*USUAL_DEPTHS, *comparison.scorer.depths} - own
+        columns = [name for name in dict.fromkeys(by) if name not in depths]
+        groups = {name: by_column(entries, name, comparison.resamples, comparison.seed) for name in columns}
+        effects = role_effects(comparison)
+        tables = [
+            *comparison_tables(comparison, by),
+            roles_table(effects),
+            *(group_table(name, members) for name, members in groups.items()),
+            failure_table(entries),
+            *review_tables(runs),
+        ]
+        findings = [*statements(comparison), *role_sentences(effects)]
+        further = {
+            "groups": {name: list(map(asdict, members)) for name, members in groups.items()},
+            "roles": list(map(asdict, effects)),
+            "statements": findings,
+            "reviews": reviews_json(runs),
+        }
+        answers = [conclusion.text for conclusion in conclusions(comparison)]
+        return cls(comparison, [table for table in tables if table.rows], answers, findings, further)
 
     @property
     def remarks(self) -> list[str]:
-        return [*statements(self.comparison), *self.comparison.warnings]
+        return [*self.answers, *self.findings, *self.comparison.warnings]
 
     def text(self, form: str) -> str:
         """Every form carries the warnings, so that no table travels without them."""
         match form:
             case "markdown":
-                return "\n".join([*map(as_markdown, self.tables), *(f"- {markdown_text(r)}" for r in self.remarks), ""])
+                remarks = [f"- {markdown_text(remark)}" for remark in self.remarks]
+                return "\n".join([*map(as_markdown, self.tables), *remarks, ""])
             case "latex":
-                return "\n".join([*map(as_latex, self.tables), *(rf"\par {latex_text(r)}" for r in self.remarks), ""])
+                labels = _unique(re.sub(r"[^a-z0-9]+", "-", table.title.lower()).strip("-") for table in self.tables)
+                remarks = [rf"{{\raggedright {latex_text(remark)}\par}}" for remark in self.remarks]
+                return "\n".join([*map(as_latex, self.tables, labels), *remarks, ""])
             case "csv":
                 parts = [csv_text([[table.title]]) + as_csv(table) for table in self.tables]
                 return "\r\n".join([*parts, csv_text([remark] for remark in self.remarks)])
-        return json.dumps(comparison_json(self.comparison, self.groups), indent=1) + "\n"
+        return json.dumps(comparison_json(self.comparison) | self.further, indent=1) + "\n"
 
     def write(self, folder: Path) -> None:
         for form, ending in (("markdown", "md"), ("latex", "tex"), ("csv", "csv"), ("json", "json")):
             write_whole(folder / f"comparison.{ending}", self.text(form))
-        for title, forms in plots(self.comparison).items():
+        write_whole(folder / "methods.md", methods(self.comparison))
+        for table, stem in zip(self.tables, _stems(table.title for table in self.tables), strict=True):
+            write_whole(folder / f"table_{stem}.csv", as_tidy_csv(table))
+        figures = plots(self.comparison)
+        for forms, stem in zip(figures.values(), _stems(figures), strict=True):
             for ending, content in forms.items():
-                write_whole(folder / f"{file_name(title).lower()}.{ending}", content)
+                write_whole(folder / f"{stem}.{ending}", content)
+
+
+def _stems(titles: Iterable[str]) -> list[str]:
+    return _unique(file_name(title).lower()[:MAX_STEM_CHARS] for title in titles)
+
+
+def _unique(names: Iterable[str]) -> list[str]:
+    """Titles that differ can come to the same name."""
+    taken: list[str] = []
+    for name in names:
+        taken.append(f"{name}-no{len(taken) + 1}" if name in taken else name)
+    return taken

@@ -4,65 +4,110 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentbench.bench.experiment.estimate import Cost
-from agentbench.bench.statistics.arm_results import ArmResults, share
-from agentbench.bench.statistics.caveats import caveats
+from agentbench.bench.statistics.arm_results import NO_PROBABILITY, ArmResults
+from agentbench.bench.statistics.caveats import COMMON, caveats
 from agentbench.bench.store.reader import StoredRun
-from agentbench.bench.suites.glaucoma.scorer import DIAGNOSIS_METRICS, METRICS
-from agentbench.bench.suites.scorer import OVERALL, Key
+from agentbench.bench.suites.scorer import OVERALL, Key, Section, in_family
 from agentbench.core.answer import STATUSES
-from agentbench.report.table import NOTHING, Table, number
+from agentbench.report.table import NOTHING, Cell, Table, count, number
 
-H_NOTE = "H is the harmonic mean of sensitivity and specificity. A case with no answer counts as wrong."
-MAIN_METRICS = [name for name in DIAGNOSIS_METRICS if name != "recall"]
-STEP_METRICS = [name for name in METRICS if name not in DIAGNOSIS_METRICS]
+FAILURES = "Cases that failed or were refused"
+MODEL_NOTE = "Model with evidence is the model's own verdict, with the tools' evidence in its prompt."
 
 
 def arm_name(entry: ArmResults) -> str:
     """With the marks that must stand beside its score wherever that is shown."""
-    marks = ["privileged"] * bool(entry.arm.privileges) + ["incomplete"] * bool(entry.missing)
-    return f"{entry.label} ({', '.join(marks)})" if marks else entry.label
+    marks = {"privileged": entry.arm.privileges, "incomplete": not entry.is_complete}
+    shown = ", ".join(mark for mark, applies in marks.items() if applies)
+    return f"{entry.label} ({shown})" if shown else entry.label
 
 
 def verdict_cells(entry: ArmResults) -> dict[str, str]:
     verdicts = entry.verdicts or {}
     return {
-        "Model alone": number(verdicts.get("model")),
+        "Model with evidence": number(verdicts.get("model")),
         "Evidence alone": number(verdicts.get("evidence")),
         "Overruled": number(verdicts.get("overruled"), ".0%"),
-        "Direct to model": number(entry.direct or None, ".0%"),
+        "Direct to model": number(entry.share_of(entry.totals.direct) or None, ".0%"),
     }
 
 
+def main_notes(entries: Sequence[ArmResults]) -> list[str]:
+    is_weighed = any((entry.verdicts or {}).get("model") is not None for entry in entries)
+    return [entries[0].scorer.definition, MODEL_NOTE] if is_weighed else [entries[0].scorer.definition]
+
+
 def sources_of(entries: Sequence[ArmResults]) -> list[str]:
-    return sorted({row.reference.source for entry in entries for row in entry.rows})
+    return sorted({outcome.source for entry in entries for outcome in entry.outcomes})
 
 
 def keys_of(entries: Sequence[ArmResults], family: str) -> list[Key]:
-    return sorted({key for entry in entries for key in entry.scored[0] if key[0] == family})
+    return in_family(all_keys(entries), family)
 
 
-def ranking_notes(entries: Sequence[ArmResults], keys: Sequence[Key]) -> list[str]:
-    ranked = any(key[1] == "auc" and entry.scored[0].get(key) is not None for key in keys for entry in entries)
-    return ["AUC is of the arm's probability of glaucoma, which in a built-in graph comes from the tools."] * ranked
+def all_keys(entries: Sequence[ArmResults]) -> set[Key]:
+    return {key for entry in entries for key in entry.values}
+
+
+def probability_source(entry: ArmResults) -> str:
+    sources = entry.probability_sources
+    if len(sources) == 1:
+        return next(iter(sources))
+    return ", ".join(f"{source} {part:.0%}" for source, part in sources.items()) or "none"
+
+
+def section_notes(entries: Sequence[ArmResults], section: Section) -> list[str]:
+    """With where each arm's probabilities came from, beside an AUC."""
+    if not any(name.endswith("auc") for key in section.keys for name in key):
+        return list(section.notes)
+    sources = "; ".join(f"{entry.label}: {probability_source(entry)}" for entry in entries)
+    notes = [*section.notes, f"AUC is of the probability of whoever decided. Its source: {sources}."]
+    if any(NO_PROBABILITY in entry.probability_sources for entry in entries):
+        notes.append("An answer that came with no probability ranks just on its side of even odds.")
+    return notes
+
+
+def failure_table(entries: Sequence[ArmResults]) -> Table:
+    """The commonest cause of each arm's failed and refused cases. It has no rows where there are none."""
+    records = []
+    for entry in entries:
+        for status in ("failed", "refused"):
+            commonest = entry.totals.commonest_cause(status)
+            if commonest:
+                records.append(
+                    {
+                        "Arm": entry.label,
+                        "Status": status,
+                        "Commonest cause": commonest[0],
+                        "Cases": count(entry.statuses[status]).opening(arm=entry.label, status=status),
+                        "With this cause": count(commonest[1]),
+                    }
+                )
+    return Table.of(FAILURES, records, ["They count as wrong."], labels=3)
 
 
 def score_tables(entries: Sequence[ArmResults]) -> list[Table]:
-    def cells(entry: ArmResults, keys: dict[str, Key]) -> dict[str, str]:
-        return {"Arm": arm_name(entry)} | {name: number(entry.scored[0].get(key)) for name, key in keys.items()}
+    """Any failures, the main scores, the further ones, and last the spending."""
+    scorer, keys = entries[0].scorer, all_keys(entries)
+    main_keys = scorer.main_keys(keys)
 
-    if entries[0].info.data.kind == "funbench":
-        levels = {"Overall": OVERALL} | {key[1]: key for key in keys_of(entries, "level")}
-        tasks = {key[1]: key for key in keys_of(entries, "task")}
-        main = [cells(e, levels) | verdict_cells(e) | {"Coverage": number(e.coverage, ".1%")} for e in entries]
-        tables = [Table.of("Scores (H)", main, [H_NOTE]), Table.of("Tasks (H)", [cells(e, tasks) for e in entries])]
-    else:
-        main = [cells(entry, {"Balanced accuracy": OVERALL}) | verdict_cells(entry) for entry in entries]
-        tables = [Table.of("Scores", main, ["Each is a balanced accuracy. A case with no answer counts as wrong."])]
-        for source in sources_of(entries):
-            for title, names in (("diagnosis", MAIN_METRICS), ("steps", STEP_METRICS)):
-                keys = {METRICS[name]: (source, name) for name in names}
-                notes = ranking_notes(entries, list(keys.values()))
-                tables.append(Table.of(f"{source}: {title}", [cells(entry, keys) for entry in entries], notes))
+    def cells(entry: ArmResults, shown: Sequence[Key]) -> dict[str, str]:
+        return {"Arm": arm_name(entry)} | {scorer.metric(key).label: number(entry.values.get(key)) for key in shown}
+
+    main = [
+        cells(entry, main_keys)
+        | {"Chance": number(entry.sheet.chance[OVERALL])}
+        | verdict_cells(entry)
+        | _common_losses(entry)
+        | {"Coverage": number(entry.coverage, ".1%")}
+        for entry in entries
+    ]
+    notes = section_notes(entries, Section("", "", main_keys, tuple(main_notes(entries))))
+    tables = [failure_table(entries), Table.of("Scores", main, notes)]
+    for section in scorer.sections(keys):
+        if not set(section.keys) <= set(main_keys):
+            records = [cells(entry, section.keys) for entry in entries]
+            tables.append(Table.of(section.title, records, section_notes(entries, section)))
     return [*(table for table in tables if table.columns[1:]), spending_table(entries)]
 
 
@@ -79,19 +124,30 @@ def spending_cells(entry: ArmResults) -> dict[str, str]:
     }
 
 
-def status_shares(entry: ArmResults) -> dict[str, str]:
-    cut_short = sum(row.answer.status == "budget_exhausted" or bool(row.result.limits_hit) for row in entry.rows)
-    unread = entry.statuses["unreadable"] + entry.statuses["truncated"]
-    shares = {
-        "Unreadable": unread,
-        "Budget exhausted": entry.statuses["budget_exhausted"],
-        "Hit a limit": cut_short or None,
-        "Ungradable": entry.statuses["ungradable"] or None,
-        "Failed": entry.statuses["failed"] or None,
+def status_shares(entry: ArmResults) -> dict[str, Cell]:
+    statuses = entry.statuses
+    counts = {
+        "Unreadable": statuses["unreadable"] + statuses["truncated"],
+        "Budget exhausted": statuses["budget_exhausted"],
+        "Hit a limit": entry.totals.limited or None,
+        "Cut off": entry.totals.cut_off or None,
+        "Ungradable": statuses["ungradable"] or None,
+        "Refused": statuses["refused"] or None,
+        "Failed": statuses["failed"] or None,
     }
-    return {
-        name: number(None if count is None else share(count, len(entry.rows)), ".0%") for name, count in shares.items()
-    }
+    shares = {name: number(None if cases is None else entry.share_of(cases), ".0%") for name, cases in counts.items()}
+    for name, cell in shares.items():
+        status = name.lower().replace(" ", "_")
+        if status in STATUSES:
+            cell.opening(arm=entry.label, status=status)
+    return shares
+
+
+def _common_losses(entry: ArmResults) -> dict[str, str]:
+    """What takes enough off a score to stand beside it. A refusal always does."""
+    shares = status_shares(entry)
+    common = [name for name in ("Unreadable", "Cut off") if (shares[name].numbers.get("estimate") or 0) >= COMMON]
+    return {name: shares[name] for name in (*common, "Refused")}
 
 
 def spending_table(entries: Sequence[ArmResults]) -> Table:
@@ -114,16 +170,16 @@ def ledger_lines(run: StoredRun) -> list[str]:
 
 
 def estimate_table(estimates: Sequence[Cost]) -> Table:
-    def count(value: int | None) -> str:
+    def bound(value: int | None) -> str:
         return "no bound" if value is None else f"{value:,}"
 
     records = [
         {
             "Arm": one.arm.label,
-            "Cases": count(one.arm.cases),
-            "Model calls": count(one.model_calls),
-            "Tokens in": count(one.input_tokens),
-            "Tokens out": count(one.output_tokens),
+            "Cases": bound(one.arm.cases),
+            "Model calls": bound(one.model_calls),
+            "Tokens in": bound(one.input_tokens),
+            "Tokens out": bound(one.output_tokens),
             "Dollars": number(one.dollars, ",.2f"),
         }
         for one in estimates

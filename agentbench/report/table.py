@@ -1,56 +1,96 @@
-"""A table of text, and its forms as Markdown, CSV and LaTeX. In each, a cell stays text."""
+"""A table of text whose figures keep their numbers, and its forms as CSV and Markdown. In each, a cell stays text."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from agentbench.bench.statistics.resampling import Estimate
+if TYPE_CHECKING:
+    from agentbench.bench.statistics.scored import Estimate
 
 NOTHING = "-"
-LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-}
+NUMBERS = ("estimate", "low", "high", "n", "p", "p_holm", "chance")
+
+
+class Cell(str):
+    """A figure as it is shown, with its numbers by name, and a filter for the cases behind it."""
+
+    numbers: Mapping[str, float | None] = {}
+    cases: Mapping[str, str] | None = None
+
+    def knowing(self, **numbers: float | None) -> "Cell":
+        self.numbers = {**self.numbers, **numbers}
+        return self
+
+    def opening(self, **cases: str) -> "Cell":
+        self.cases = cases
+        return self
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns name a row, and the rest are figures."""
+    """The first `labels` columns name a row, and the rest are figures. `across` says what those columns are."""
 
     title: str
     columns: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     labels: int = 1
+    across: str = "measure"
 
     @classmethod
-    def of(cls, title: str, records: Sequence[dict[str, str]], notes: Sequence[str] = (), labels: int = 1) -> "Table":
+    def of(
+        cls,
+        title: str,
+        records: Sequence[Mapping[str, str]],
+        notes: Sequence[str] = (),
+        labels: int = 1,
+        across: str = "measure",
+    ) -> "Table":
         """Without the columns that no row has a figure in."""
         names = dict.fromkeys(name for record in records for name in record)
         columns = [name for name in names if any(record.get(name, NOTHING) != NOTHING for record in records)]
-        return cls(
-            title, columns, [[record.get(name, NOTHING) for name in columns] for record in records], list(notes), labels
-        )
+        rows = [[record.get(name, NOTHING) for name in columns] for record in records]
+        return cls(title, columns, rows, list(notes), labels, across)
+
+    def blocks(self, widths: Sequence[float], room: float) -> Iterator[list[int]]:
+        """The columns of each part of a table that is too wide, with its labels again in each."""
+        labels = list(range(min(self.labels, len(widths))))
+        block = labels[:]
+        for index in range(len(labels), len(widths)):
+            if block != labels and sum(widths[place] for place in (*block, index)) > room:
+                yield block
+                block = labels[:]
+            block.append(index)
+        yield block
 
 
-def number(value: float | None, form: str = ".3f") -> str:
-    return NOTHING if value is None else format(value, re.sub(r"^\+?", r"\g<0>z", form))
+def number(value: float | None, form: str = ".3f") -> Cell:
+    """A figure that rounds to zero has no minus sign."""
+    if value is None:
+        return Cell(NOTHING)
+    return Cell(format(value, re.sub(r"^\+?", r"\g<0>z", form))).knowing(estimate=value)
 
 
-def interval(estimate: Estimate | None, form: str = ".3f") -> str:
-    if estimate is None or estimate.low is None:
-        return number(estimate.value if estimate else None, form)
-    return f"{number(estimate.value, form)} ({number(estimate.low, form)}, {number(estimate.high, form)})"
+def count(value: int | None) -> Cell:
+    return number(value, ",.0f")
+
+
+def interval(estimate: "Estimate | None", form: str = ".3f") -> Cell:
+    if estimate is None or estimate.value is None:
+        return Cell(NOTHING)
+    text: str = number(estimate.value, form)
+    if estimate.low is not None:
+        text = f"{text} ({number(estimate.low, form)}, {number(estimate.high, form)})"
+    return Cell(text).knowing(estimate=estimate.value, low=estimate.low, high=estimate.high, n=estimate.n)
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return NOTHING
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def printable(text: str) -> str:
@@ -62,11 +102,14 @@ def spreadsheet_text(value: object) -> object:
     """A spreadsheet takes text that starts with one of these for a formula. Our own signed figures are safe."""
     if not isinstance(value, str) or (re.fullmatch(r"[-+\d.,() ]*", value) and not re.search(r"[\d)] *[-+]", value)):
         return value
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) or value[0] in "\t\r" else value
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@")) or value[0] in "\t\r"
+    text = printable(value.replace("\r\n", "\n"))
+    return f"'{text}" if is_formula else text
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
-    csv.writer(buffer := io.StringIO()).writerows(map(spreadsheet_text, row) for row in rows)
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(map(spreadsheet_text, row) for row in rows)
     return buffer.getvalue()
 
 
@@ -74,26 +117,29 @@ def as_csv(table: Table) -> str:
     return csv_text([table.columns, *table.rows])
 
 
+def as_tidy_csv(table: Table) -> str:
+    """A row for each figure, with its numbers unrounded. A cell is empty where a figure has no such number."""
+    names = [name.lower() for name in (*table.columns[: table.labels], table.across)]
+    header = [
+        f"{name} group" if name in NUMBERS or name in names[place + 1 :] else name for place, name in enumerate(names)
+    ]
+    rows = [
+        [*row[: table.labels], column, *map(cell.numbers.get, NUMBERS)]
+        for row in table.rows
+        for column, cell in zip(table.columns, row, strict=True)
+        if isinstance(cell, Cell) and cell.numbers.get("estimate") is not None
+    ]
+    return csv_text([[*header, *NUMBERS], *rows])
+
+
 def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*<>|&\[\]]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(printable(text).split()))
 
 
 def as_markdown(table: Table) -> str:
-    rule = ["---" if index < table.labels else "--:" for index in range(len(table.columns))]
-    lines = [list(map(markdown_text, table.columns)), rule, *(list(map(markdown_text, row)) for row in table.rows)]
-    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    from tabulate import tabulate
+
+    header, *rows = [list(map(markdown_text, row)) for row in (table.columns, *table.rows)]
+    align = ["left" if index < table.labels else "right" for index in range(len(header))]
+    grid = tabulate(rows, header, "pipe", colalign=align if rows else None, disable_numparse=True)
     return "\n\n".join([f"### {markdown_text(table.title)}", grid, *map(markdown_text, table.notes)]) + "\n"
-
-
-def latex_text(text: str) -> str:
-    return "".join(LATEX.get(mark, mark) for mark in " ".join(printable(text).split()))
-
-
-def as_latex(table: Table) -> str:
-    """Needs the booktabs package."""
-    lines = [" & ".join(map(latex_text, row)) + r" \\" for row in (table.columns, *table.rows)]
-    align = "l" * table.labels + "r" * (len(table.columns) - table.labels)
-    caption = latex_text(" ".join([f"{table.title}.", *table.notes]))
-    body = [r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"]
-    parts = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{align}}}", *body]
-    return "\n".join([*parts, r"\end{tabular}", r"\end{table}", ""])

@@ -1,6 +1,6 @@
 """Prints tables and text to the terminal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from rich import box
 from rich.console import Console
@@ -10,6 +10,7 @@ from rich.text import Text
 from agentbench.report.table import Table, printable
 
 PIPED_WIDTH = 160
+FOLDED_CHARS = 80
 
 
 def _console() -> Console:
@@ -30,7 +31,11 @@ def show_notes(notes: Iterable[str]) -> None:
 def show_table(table: Table) -> None:
     console = _console()
     show(f"\n{table.title}", "bold")
-    for block in _blocks(table, console.width):
+    # A cell too long for the line is folded, and does not push the other columns below.
+    widths = [2 + min(FOLDED_CHARS, max(map(len, column))) for column in zip(table.columns, *table.rows, strict=True)]
+    for part, block in enumerate(table.blocks(widths, console.width)):
+        if part:
+            show()
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for index in block:
             grid.add_column(
@@ -43,17 +48,3 @@ def show_table(table: Table) -> None:
         console.print(grid)
     for note in table.notes:
         show(note, "dim")
-
-
-def _blocks(table: Table, width: int) -> Iterator[list[int]]:
-    """A table too wide for the terminal goes on below, with its labels again."""
-    widths = [2 + max(map(len, column)) for column in zip(table.columns, *table.rows, strict=True)]
-    labels = list(range(min(table.labels, len(widths))))
-    block = labels[:]
-    for index in range(len(labels), len(widths)):
-        if block != labels and sum(widths[place] for place in (*block, index)) > width:
-            yield block
-            show()
-            block = labels[:]
-        block.append(index)
-    yield block

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -6,15 +7,21 @@ from sklearn import metrics
 
 from agentbench.agents.findings import Findings
 from agentbench.bench.statistics.attribution import first_wrong_step
+from agentbench.bench.statistics.scored import Scoresheet
+from agentbench.bench.store.schema import Data
 from agentbench.bench.suites.funbench.scorer import FunBenchScorer
 from agentbench.bench.suites.glaucoma.report_scores import score_reports
 from agentbench.bench.suites.glaucoma.scorer import GlaucomaScorer
 from tests.support.data import eye, row
 
 
-def scores(rows, sheet=FunBenchScorer, **choice):
-    found = sheet(rows, np.zeros(len(rows), int), **choice)(np.ones((1, 1)))
-    return {key: None if np.isnan(value[0]) else value[0] for key, value in found.items()}
+def sheet(rows, kind=FunBenchScorer):
+    scorer = kind(Data(name="data", kind="", digest="", cases=len(rows)))
+    return Scoresheet.of(scorer, list(map(scorer.outcome, rows)))
+
+
+def scores(rows, kind=FunBenchScorer):
+    return sheet(rows, kind).values
 
 
 def test_the_expected_scores_are_reproduced(cli, shared):
@@ -34,7 +41,18 @@ def test_h_by_hand():
     found = scores(rows)
     assert [found["class", f"L4b-x: {text}"] for text in "xyz"] == pytest.approx([0.5, 0.8, 0])
     assert found["overall", "overall"] == pytest.approx(1.3 / 3)
-    assert scores(rows, choose=None)["overall", "overall"] == pytest.approx(4 / 9)
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_chance_is_the_mean_score_of_every_possible_guess(several):
+    guesses = ["A", "B", "C", "AB", "AC", "BC", "ABC"] if several else "ABC"
+    truths = ["AB", "C", "B"] if several else "AABC"
+    guessers = [
+        [row(n, "xyz", truth, guess, several=several) for n, (truth, guess) in enumerate(zip(truths, one, strict=True))]
+        for one in itertools.product(guesses, repeat=len(truths))
+    ]
+    mean = np.mean([scores(rows)["overall", "overall"] for rows in guessers])
+    assert sheet(guessers[0]).chance["overall", "overall"] == pytest.approx(mean)
 
 
 def test_only_questions_that_offer_a_class_count_for_it():

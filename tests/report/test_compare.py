@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from agentbench.report.table import Table, as_csv, as_latex, as_markdown
+from agentbench.report.latex import as_latex
+from agentbench.report.table import Table, as_csv, as_markdown
 from tests.support.data import funbench, retina
 
 ARMS = ("--graph", "fundus_agent", "--graph", "single_shot")
@@ -20,10 +21,11 @@ def test_the_agent_is_paired_with_single_shot_and_every_form_is_written(cli, ser
     assert (gap["arm"], gap["baseline"], len(gap["fixed"]), gap["broke"]) == ("fundus_agent", "single_shot", 8, [])
     overall = gap["scores"]["overall"]["overall"]
     assert overall["value"] == 1 and 0 < overall["low"] < 1 and overall["p_holm"] == pytest.approx(2 / 2**8, abs=0.008)
-    assert found["arms"][1]["scores"]["task"]["L2b"]["chance"] == 0.5 and len(found["groups"]["patient"]) == 32
+    assert found["arms"][1]["scores"]["task"]["L2b"]["chance"] == pytest.approx(0.467, abs=0.001)
+    assert len(found["groups"]["patient"]) == 32
     assert any("tools saw the original images, up to 512 px" in warning for warning in found["warnings"])
     assert any("trained on images from OIA-ODIR" in warning for warning in found["warnings"])
-    assert {path.suffix for path in Path("out").iterdir()} == {".md", ".csv", ".tex", ".json", ".svg", ".png"}
+    assert {path.suffix for path in Path("out").iterdir()} == {".md", ".csv", ".tex", ".json", ".pdf", ".svg", ".png"}
     assert all(
         "not a FunBench score" in Path(f"out/comparison.{ending}").read_text() for ending in ("md", "csv", "tex")
     )
@@ -87,7 +89,7 @@ def test_a_glaucoma_run_has_its_plots_and_groups(cli, clinic):
     said = cli("compare", "run", "--by", "camera", "--out", "out").out
     assert all(words in said for words in ("By camera", "Vertical CDR MAE", "first step that went wrong"))
     names = {path.stem.partition("_")[0] for path in Path("out").glob("*.png") if Image.open(path).width > 500}
-    assert names == {"roc", "calibration", "bland-altman", "score"}
+    assert names == {"roc", "calibration", "bland-altman", "score", "paired", "first", "wins"}
     assert "did you mean 'camera'" in cli.refused("compare", "run", "--by", "camra")
 
 

@@ -1,38 +1,45 @@
 """An arm's scorable results, with what must be said beside its score."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from agentbench.bench.statistics.attribution import first_wrong_step
+from agentbench.bench.statistics.pairing import refuse_other_kinds
+from agentbench.bench.statistics.pairing import unique_labels as unique_labels
+from agentbench.bench.statistics.reliance import RelianceScorer, weighed
+from agentbench.bench.statistics.scored import Scores, Scoresheet
+from agentbench.bench.statistics.totals import Totals
 from agentbench.bench.store.reader import Row, StoredRun
 from agentbench.bench.store.schema import Arm, RunInfo
 from agentbench.bench.suites.funbench.official_reader import Reading, reread
-from agentbench.bench.suites.funbench.scorer import FunBenchScorer
-from agentbench.bench.suites.funbench.sources import RELEASED_QUESTIONS
-from agentbench.bench.suites.glaucoma.scorer import METRICS, GlaucomaScorer
-from agentbench.bench.suites.scorer import OVERALL, Choose, Key, Scorer, final_answer
-from agentbench.core.budget import Usage
-from agentbench.core.errors import InputError, unknown
+from agentbench.bench.suites.outcome import Outcome
+from agentbench.bench.suites.scorer import OVERALL, OWN, Key, Scorer, family_summary
+from agentbench.bench.suites.scorers import scorer_for
+from agentbench.core.errors import unknown
 
-READERS = ("strict", "official")
-Scores = dict[Key, float | None]
+MODEL_READER = "model:"
+READERS = ("strict", "official", f"{MODEL_READER}SPEC")
+NO_PROBABILITY = "the answer alone"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ArmResults:
-    """`rows` leaves out outages, and the cases whose image is corrupt in any arm."""
+    """`outcomes` leaves out outages, and the cases whose image is corrupt in any arm."""
 
     label: str
     run: StoredRun
     index: int
-    rows: list[Row]
-    statuses: Counter[str]
-    bad_input: tuple[str, ...]
+    scorer: Scorer
+    reader: str = "strict"
     reading: Reading | None = None
+    outcomes: list[Outcome] = field(default_factory=list)
+    totals: Totals = field(default_factory=Totals)
+    statuses: Counter[str] = field(default_factory=Counter)
+    bad_input: list[str] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
 
     @property
     def info(self) -> RunInfo:
@@ -43,145 +50,180 @@ class ArmResults:
         return self.info.arms[self.index]
 
     @property
+    def reader_name(self) -> str:
+        """Without a server's address, which does not belong in a report."""
+        return self.reader.partition("@")[0]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The whole stored rows of `outcomes`. They take twenty times the memory."""
+        if self.reading:
+            return self.reading.rows
+        scored = {outcome.number for outcome in self.outcomes}
+        return [row for row in self.run.iter_rows(self.index) if row.number in scored]
+
+    @property
     def missing(self) -> int:
         return self.arm.cases - self.statuses.total() + self.statuses["error"]
 
-    @property
-    def scorer_type(self) -> type[Scorer]:
-        return FunBenchScorer if self.info.data.kind == "funbench" else GlaucomaScorer
+    @cached_property
+    def ungraded(self) -> int:
+        return sum(outcome.is_ungraded for outcome in self.outcomes)
 
-    def score(self, choose: Choose | None = final_answer) -> tuple[Scores, dict[Key, int]]:
-        sheet = self.scorer_type(self.rows, np.zeros(len(self.rows), int), choose)
-        values = sheet(np.ones((1, 1)))
-        return {key: None if np.isnan(value[0]) else float(value[0]) for key, value in values.items()}, sheet.sizes
+    @property
+    def is_complete(self) -> bool:
+        return not (self.missing or self.ungraded)
 
     @cached_property
+    def sheet(self) -> Scoresheet:
+        return Scoresheet.of(self.scorer, self.outcomes)
+
+    @property
+    def values(self) -> Scores:
+        return self.sheet.values
+
+    @property
     def scored(self) -> tuple[Scores, dict[Key, int]]:
-        return self.score()
+        return self.sheet.values, self.sheet.sizes
 
     @cached_property
     def verdicts(self) -> dict[str, float | None] | None:
-        """The model's and the evidence's own score, for an arm that weighs the two."""
-        answers = [row.answer for row in self.rows]
-        if all(answer.by_evidence is None for answer in answers):
+        """For an arm that weighs the two: the score of the model, which saw the evidence, and that of the evidence."""
+        if all(outcome.by_evidence is None for outcome in self.outcomes):
             return None
+        both = weighed(self.outcomes)
         # A model that was asked only where the evidence had nothing to say has no score of its own.
-        is_weighed = any(answer.by_model is not None and answer.by_evidence is not None for answer in answers)
-        asked = [answer for answer in answers if is_weighed and answer.by_model is not None]
+        asked = [outcome for outcome in self.outcomes if both and outcome.by_model is not None]
+        overruled = sum(bool(outcome.by_model) and outcome.by_model != outcome.chosen for outcome in asked)
+        reliance = Scoresheet.of(RelianceScorer(self.info.data), both).values
         return {
-            "model": self.score(lambda row: row.answer.by_model or ())[0][OVERALL] if asked else None,
-            "evidence": self.score(lambda row: row.answer.by_evidence or ())[0][OVERALL],
-            "overruled": share(sum(bool(a.by_model) and a.by_model != a.letters for a in asked), len(asked)),
+            "model": self._overall(outcome.choosing(outcome.by_model) for outcome in self.outcomes) if both else None,
+            "evidence": self._overall(outcome.choosing(outcome.by_evidence) for outcome in self.outcomes),
+            "overruled": share(overruled, len(asked)),
+            **{key[1]: value for key, value in reliance.items()},
         }
+
+    def _overall(self, outcomes: Iterable[Outcome]) -> float | None:
+        return Scoresheet.of(self.scorer, list(outcomes)).values[OVERALL]
 
     @cached_property
     def usage(self) -> dict[str, float]:
         """Totals over the scored cases, rounded so that the order of adding cannot show."""
-        return {name: round(sum(getattr(row.result.usage, name) for row in self.rows), 9) for name in asdict(Usage())}
+        return {name: round(total, 9) for name, total in self.totals.spent.items()}
 
     def mean(self, *names: str) -> float | None:
-        return share(sum(self.usage[name] for name in names), len(self.rows))
+        return self.share_of(sum(self.usage[name] for name in names))
 
-    @property
-    def direct(self) -> float | None:
-        return share(sum(row.answer.direct for row in self.rows), len(self.rows))
+    def share_of(self, count: float) -> float | None:
+        return share(count, len(self.outcomes))
 
     @property
     def images(self) -> int:
-        return len({row.reference.image for row in self.rows})
-
-    @property
-    def trained_on(self) -> int:
-        return len({row.reference.image for row in self.rows if row.result.trained_on})
+        return len({outcome.image for outcome in self.outcomes})
 
     @property
     def coverage(self) -> float | None:
-        """The share of the released questions that were scored."""
-        return len(self.rows) / RELEASED_QUESTIONS if self.info.data.name == "FunBench" else None
+        return self.scorer.coverage(len(self.outcomes))
+
+    @cached_property
+    def probability_sources(self) -> dict[str, float]:
+        """The share of the chosen answers that each source gave a probability for. Empty if none has one."""
+        counts = Counter(outcome.probability_source or NO_PROBABILITY for outcome in self.outcomes if outcome.chosen)
+        if counts.keys() <= {NO_PROBABILITY}:
+            return {}
+        return {source: count / counts.total() for source, count in counts.most_common()}
 
     def summary(self) -> dict[str, Any]:
         """What `score --json` prints for the arm."""
-        scores, sizes = self.scored
-
-        def family(name: str) -> dict[str, Any]:
-            return {key[1]: {"score": value, "n": sizes[key]} for key, value in scores.items() if key[0] == name}
-
+        settings = {"graph", "model", "roles", "mode", "budget", "options", "control"}
         summary = {
-            **self.arm.model_dump(mode="json", include={"graph", "model", "mode", "budget", "options", "control"}),
+            **self.arm.model_dump(mode="json", include=settings),
             "label": self.label,
             "privileged": self.arm.privileges,
-            "complete": not self.missing,
+            "complete": self.is_complete,
             "missing": self.missing,
-            "overall": scores[OVERALL],
+            "ungraded": self.ungraded,
+            "overall": self.values[OVERALL],
+            "chance": self.sheet.chance[OVERALL],
+            **self.scorer.summary(self.outcomes, self.values, self.sheet.sizes),
+            "metrics": family_summary(self.values, self.sheet.sizes, OWN),
         }
-        if self.info.data.kind == "funbench":
-            summary["levels"] = {name: level["score"] for name, level in family("level").items()}
-            summary |= {"tasks": family("task"), "subtasks": family("subtask"), "coverage": self.coverage}
-            summary["undefined"] = [
-                name for (kind, name), v in scores.items() if v is None and kind in ("subtask", "class")
-            ]
-        else:
-            summary |= {"levels": {}, "tasks": {"glaucoma": {"score": scores[OVERALL], "n": sizes[OVERALL]}}}
-            summary["sources"] = {
-                source: {"n": count} | {metric: scores.get((source, metric)) for metric in METRICS}
-                for source, count in sorted(Counter(row.reference.source for row in self.rows).items())
-            }
         if self.reading:
-            summary["reader"] = {
-                "name": "official",
-                "guessed": self.reading.guessed,
-                "differing": self.reading.differing,
-            }
+            counts = ("guessed", "differing", "asked")
+            summary["reader"] = {"name": self.reader_name} | {name: getattr(self.reading, name, 0) for name in counts}
         return summary | {
-            "n": len(self.rows),
+            "n": len(self.outcomes),
             "statuses": dict(self.statuses),
             "usage": self.usage,
             "verdicts": self.verdicts,
-            "direct": self.direct,
+            "direct": self.share_of(self.totals.direct),
+            "cut_off": self.share_of(self.totals.cut_off),
+            "probability_sources": self.probability_sources,
             "images": self.images,
-            "trained_on": self.trained_on,
-            "bad_input": list(self.bad_input),
+            "trained_on": len(self.totals.trained_images),
+            "bad_input": self.bad_input,
         }
+
+    def add(self, row: Row) -> None:
+        outcome = self.scorer.outcome(row)
+        outcome.blame = first_wrong_step(row)
+        self.outcomes.append(outcome)
+        self.statuses[outcome.status] += 1
+        self.totals.add(row)
+        self.notes.update(dict.fromkeys(self.scorer.notes_on(row)))
 
 
 def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def arm_results(runs: Sequence[StoredRun], reader: str = "strict") -> list[ArmResults]:
-    if reader not in READERS:
+def arm_results(
+    runs: Sequence[StoredRun], reader: str = "strict", measure: Callable[[list[Row]], None] | None = None
+) -> list[ArmResults]:
+    """Read every arm of the runs. `measure` gets all their rows at once, to add values that are costly to compute."""
+    if reader not in READERS[:2] and not reader.startswith(MODEL_READER):
         raise unknown("reader", reader, READERS)
-    if len({run.info.data.kind for run in runs}) > 1:
-        raise InputError(
-            "FunBench questions and glaucoma data are scored differently, so these runs cannot be compared"
-        )
-    if len({run.folder.resolve() for run in runs}) < len(runs):
-        raise InputError("the same run is named twice")
-    loaded = [(run, index, run.rows(index)) for run in runs for index in range(len(run.info.arms))]
-    corrupt = {row.id: row.answer.reply for _, _, rows in loaded for row in rows if row.answer.status == "bad_input"}
-    labels, entries = unique_labels(runs), []
-    for (run, index, rows), label in zip(loaded, labels, strict=True):
-        scorable = [row for row in rows if row.id not in corrupt and row.answer.status != "error"]
-        reading = reread(scorable) if reader == "official" else None
-        scorable = reading.rows if reading else scorable
-        statuses = Counter[str](row.answer.status for row in scorable)
-        statuses.update(
-            "bad_input" if row.id in corrupt else "error"
-            for row in rows
-            if row.id in corrupt or row.answer.status == "error"
-        )
-        bad = tuple(sorted({corrupt[row.id] for row in rows if row.id in corrupt}))
-        entries.append(ArmResults(label, run, index, scorable, statuses, bad, reading and replace(reading, rows=[])))
+    refuse_other_kinds(runs)
+    labels = iter(unique_labels(runs))
+    entries = [
+        ArmResults(next(labels), run, index, scorer_for(run.info.data), reader)
+        for run in runs
+        for index in range(len(run.info.arms))
+    ]
+    corrupt = {case: cause for run in runs for case, cause in _corrupt_cases(run)}
+    scorable: list[Iterable[Row]] = [_scorable(entry, corrupt) for entry in entries]
+    if reader != "strict":
+        for place, entry in enumerate(entries):
+            entry.reading = _read_again(list(scorable[place]), reader)
+            scorable[place] = entry.reading.rows
+    if measure:
+        scorable = [list(rows) for rows in scorable]
+        measure([row for rows in scorable for row in rows])
+    for entry, rows in zip(entries, scorable, strict=True):
+        for row in rows:
+            entry.add(row)
     return entries
 
 
-def unique_labels(runs: Sequence[StoredRun]) -> list[str]:
-    """Across runs, an arm also goes by its model, then by its run, and then by its place, as far as is needed."""
-    arms = [(run, arm) for run in runs for arm in run.info.arms]
-    models = len({arm.model for _, arm in arms}) > 1
-    labels = [f"{arm.label} {arm.model}" if models and arm.model not in arm.label else arm.label for _, arm in arms]
-    for tags in ([run.folder.resolve().name for run, _ in arms], [runs.index(run) + 1 for run, _ in arms]):
-        labels = [
-            f"{label} ({tag})" if labels.count(label) > 1 else label for label, tag in zip(labels, tags, strict=True)
-        ]
-    return labels
+def _read_again(rows: list[Row], reader: str) -> Reading:
+    return reread(rows)
+
+
+def _corrupt_cases(run: StoredRun) -> Iterator[tuple[str, str]]:
+    for number, arm in run.query("SELECT number, max(arm) FROM results WHERE status = 'bad_input' GROUP BY number"):
+        for row in run.rows(arm, number):
+            yield row.id, row.answer.reply
+
+
+def _scorable(entry: ArmResults, corrupt: Mapping[str, str]) -> Iterator[Row]:
+    """The arm's rows one at a time. Those that no score may count go into its statuses."""
+    causes = set()
+    for row in entry.run.iter_rows(entry.index):
+        if row.id in corrupt:
+            entry.statuses["bad_input"] += 1
+            causes.add(corrupt[row.id])
+        elif row.answer.status == "error":
+            entry.statuses["error"] += 1
+        else:
+            yield row
+    entry.bad_input = sorted(causes)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentbench.bench.statistics.arm_results import ArmResults
+from agentbench.bench.statistics.arm_results import MODEL_READER, ArmResults
+from agentbench.bench.statistics.planning import thin_sample_note
 from agentbench.bench.store.schema import ANSWER_TREE, PROBE
-from agentbench.bench.suites.funbench.sources import RELEASED_QUESTIONS
+from agentbench.core.files import json_digest
 from agentbench.core.registry import DEFAULT_MODEL
+from agentbench.core.words import some as some
 
-LISTED = 5
 SMALL_MODEL = "So small a model shows the workflow and is no clinician. agentbench is no medical device."
 # One source under the names that FunBench and the weights' cards give it.
 SAME_SOURCE = {"oia-odir": "odir"}
+# A share of the cases that can move a score by more than most differences between arms.
+COMMON = 0.05
 
 
 def caveats(entries: Sequence[ArmResults]) -> list[str]:
@@ -23,23 +26,19 @@ def caveats(entries: Sequence[ArmResults]) -> list[str]:
     return [*_mismatches(entries), *said]
 
 
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
-    return ", ".join(names[:LISTED]) + more
-
-
 def _of_arm(entry: ArmResults) -> Iterator[str]:
-    info, arm, rows = entry.info, entry.arm, entry.rows
+    arm = entry.arm
     if entry.missing:
         yield f"INCOMPLETE: {entry.missing} of {arm.cases} cases have no result. Run the same command again to resume."
-    yield from info.data.notes
-    if entry.coverage is not None and entry.coverage < 1:
+    if entry.ungraded:
         yield (
-            f"{len(rows):,} of FunBench's {RELEASED_QUESTIONS:,} questions ({entry.coverage:.1%}): not a "
-            "FunBench score."
+            f"INCOMPLETE: {entry.ungraded} free-text answers are ungraded, so no free-text question is in the score. "
+            "Grade them with: agentbench judge RUN --role judge=MODEL"
         )
-    if info.data.name == "own questions":
-        yield "These questions were built from a manifest in FunBench's format: not a FunBench score."
+    yield from entry.info.data.notes
+    yield from entry.info.notes
+    yield from entry.scorer.caveats(entry.outcomes, entry.values)
+    yield from thin_sample_note(entry.sheet.shortfall, len(entry.outcomes))
     if entry.bad_input:
         yield f"Left out of every arm as unreadable: {some(entry.bad_input)}"
     if arm.mode == "emode2":
@@ -49,43 +48,61 @@ def _of_arm(entry: ArmResults) -> Iterator[str]:
         )
     if arm.control == "oracle":
         yield "Privileged: the tools returned the experts' masks."
-    if entry.trained_on:
-        by = ", ".join(sorted({name.partition(".")[0] for row in rows for name in row.result.trained_on}))
-        yield f"{entry.trained_on} of the {entry.images} scored images were trained on ({by}), which flatters a score."
-    used = {name for row in rows for name in row.result.weights}
-    trained = {source.lower() for name in used & info.weights.keys() for source in info.weights[name].sources}
-    if shared := sorted(
-        s for s in {row.reference.source for row in rows} if SAME_SOURCE.get(s.lower(), s.lower()) in trained
-    ):
-        yield f"The tools were trained on images from {some(shared)}, which is under test."
-    sides = [
-        max(row.result.preview.width, row.result.preview.height)
-        for row in rows
-        if row.result.preview and row.result.usage.tool_calls
-    ]
-    if info.image_size and arm.model != "none" and max(sides, default=0) > info.image_size:
-        yield f"The tools saw the original images, up to {max(sides)} px; the model saw {info.image_size} px."
-    if any(row.reference.side_is_ours and row.findings.isnt_order for row in rows):
-        yield "The experts' rim order rests on our own reading of the eye side, which the data do not give."
-    if over := sum(bool(row.result.overshoot) for row in rows):
-        yield f"{over} cases overshot a limit that can only be estimated or measured afterwards."
-    if info.data.kind == "funbench":
-        scores = entry.scored[0]
-        files = [name for (kind, name), value in scores.items() if kind == "subtask" and value is None]
-        classes = [
-            n for (kind, n), v in scores.items() if kind == "class" and v is None and n.partition(": ")[0] not in files
-        ]
-        if files or classes:
-            yield f"Undefined for want of negatives, and left out of the means: {some([*files, *classes])}."
-    if entry.reading:
-        yield (
-            f"The official reader guessed {entry.reading.guessed} answers, and {entry.reading.differing} "
-            "differ from the strict reading."
-        )
-        if entry.reading.kept:
-            yield f"{entry.reading.kept} answers were not read from a reply, so no reader applies to them."
+    yield from _of_tools(entry)
+    yield from entry.notes
+    yield from _of_limits(entry)
+    yield from _of_reader(entry)
     if arm.model.startswith(DEFAULT_MODEL) and arm.graph != PROBE:
         yield SMALL_MODEL
+
+
+def _of_tools(entry: ArmResults) -> Iterator[str]:
+    info, totals = entry.info, entry.totals
+    if totals.trained_images:
+        by = ", ".join(sorted({name.partition(".")[0] for name in totals.trained_weights}))
+        seen = f"{len(totals.trained_images)} of the {entry.images} scored images"
+        yield f"{seen} were trained on ({by}), which flatters a score."
+    trained = {source.lower() for name in totals.weights & info.weights.keys() for source in info.weights[name].sources}
+    sources = sorted({outcome.source for outcome in entry.outcomes})
+    shared = [source for source in sources if SAME_SOURCE.get(source.lower(), source.lower()) in trained]
+    if shared:
+        yield f"The tools were trained on images from {some(shared)}, which is under test."
+    if info.image_size and entry.arm.model != "none" and totals.tool_pixels > info.image_size:
+        yield f"The tools saw the original images, up to {totals.tool_pixels} px; the model saw {info.image_size} px."
+
+
+def _of_limits(entry: ArmResults) -> Iterator[str]:
+    totals = entry.totals
+    cut_off = entry.share_of(totals.cut_off) or 0
+    if cut_off >= COMMON:
+        yield f"A reply was cut off in {cut_off:.0%} of the cases, so the score is partly the budget's."
+    if totals.out_of_time:
+        concurrency = entry.info.config.get("concurrency")
+        load = f"the concurrency ({concurrency})" if concurrency else "the concurrency"
+        yield (
+            f"The limit on seconds bound {totals.out_of_time} cases, so the result depends on the load: on the "
+            f"machine, the server and {load}."
+        )
+    if totals.overshot:
+        yield f"{totals.overshot} cases overshot a limit that can only be estimated or measured afterwards."
+    if entry.statuses["refused"]:
+        yield f"The provider or the model refused {entry.statuses['refused']} cases, which count as wrong."
+
+
+def _of_reader(entry: ArmResults) -> Iterator[str]:
+    reading = entry.reading
+    if reading is None:
+        return
+    if entry.reader.startswith(MODEL_READER):
+        yield (
+            f"The reader {entry.reader_name} read {reading.guessed} of the {getattr(reading, 'asked', 0)} replies that "
+            f"strict could not ({entry.share_of(reading.guessed) or 0:.1%} of all cases)."
+        )
+        return
+    differing = f"{reading.differing} differ from the strict reading"
+    yield f"The official reader guessed {reading.guessed} answers, and {differing}."
+    if reading.kept:
+        yield f"{reading.kept} answers were not read from a reply, so no reader applies to them."
 
 
 def _mismatches(entries: Sequence[ArmResults]) -> Iterator[str]:
@@ -96,6 +113,7 @@ def _mismatches(entries: Sequence[ArmResults]) -> Iterator[str]:
         "mode": {entry.arm.mode for entry in plain},
         "budget": {str(entry.arm.budget) for entry in asked},
         "image size": {f"{entry.info.image_size} px" for entry in asked},
+        "prompts": {json_digest(entry.info.prompts)[:6] for entry in asked if entry.info.prompts},
         "reader": {entry.info.reader for entry in plain},
     }
     for aspect, values in aspects.items():

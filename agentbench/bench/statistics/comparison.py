@@ -1,25 +1,42 @@
 """Each arm's scores with intervals, and its paired differences from a baseline."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from agentbench.bench.statistics.arm_results import ArmResults, Scores
+from agentbench.bench.statistics.arm_results import ArmResults
 from agentbench.bench.statistics.caveats import caveats
-from agentbench.bench.statistics.resampling import RESAMPLES, Draws, Estimate, Resampler, differences, estimates, holm
-from agentbench.bench.store.reader import Row
-from agentbench.bench.suites.scorer import Key
-from agentbench.core.errors import InputError, unknown
+from agentbench.bench.statistics.pairing import baselines, check_same_data
+from agentbench.bench.statistics.reliance import RelianceScorer, weighed
+from agentbench.bench.statistics.resampling import (
+    ALPHA,
+    RESAMPLES,
+    differences,
+    estimates,
+    gives_the_same_answers,
+    holm,
+)
+from agentbench.bench.statistics.scored import Estimate, Scores
+from agentbench.bench.suites.outcome import Outcome
+from agentbench.bench.suites.scorer import OVERALL, Key, Scorer
 
-# Shown beside a class's H, and not tested on their own.
-UNTESTED_FAMILIES = ("sensitivity", "specificity")
+Pair = tuple[Outcome, Outcome]
+# If none of n cases shows a thing, 95% of samples would have shown it at a rate of this over n.
+RULE_OF_THREE = 3
 
 
 @dataclass(frozen=True)
 class ArmScores:
+    """`reliance` has how often the model follows right and wrong evidence, in an arm that weighs the two."""
+
     entry: ArmResults
     scores: dict[Key, Estimate]
-    chance: Scores
+    reliance: dict[Key, Estimate]
+
+    @property
+    def chance(self) -> Scores:
+        return self.entry.sheet.chance
 
 
 @dataclass(frozen=True)
@@ -28,7 +45,7 @@ class Contrast:
 
     entry: ArmResults
     baseline: ArmResults
-    pairs: list[tuple[Row, Row]]
+    pairs: list[Pair]
     gaps: dict[Key, Estimate]
     p: dict[Key, float]
     p_holm: dict[Key, float] = field(default_factory=dict)
@@ -41,6 +58,20 @@ class Contrast:
     def broke(self) -> list[str]:
         return [ours.id for ours, theirs in self.pairs if theirs.correct and ours.correct is False]
 
+    @property
+    def fixed_by_step(self) -> Counter[str]:
+        """The cases that only the arm gets right, by the step at which the baseline went wrong."""
+        return Counter(theirs.blame for ours, theirs in self.pairs if ours.correct and theirs.blame)
+
+    @property
+    def broke_by_step(self) -> Counter[str]:
+        """The cases that only the baseline gets right, by the step at which the arm went wrong."""
+        return Counter(ours.blame for ours, theirs in self.pairs if theirs.correct and ours.blame)
+
+    def is_shown(self, key: Key = OVERALL) -> bool:
+        """Whether the corrected test finds a difference. Every sentence that claims one rests on this."""
+        return self.p_holm.get(key, 1) <= ALPHA
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -48,10 +79,19 @@ class Comparison:
     contrasts: list[Contrast]
     warnings: list[str]
     resamples: int
+    seed: int = 0
 
     @property
     def entries(self) -> list[ArmResults]:
         return [standing.entry for standing in self.standings]
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.entries[0].scorer
+
+    @cached_property
+    def keys(self) -> set[Key]:
+        return {key for standing in self.standings for key in standing.scores}
 
     @property
     def is_funbench(self) -> bool:
@@ -61,64 +101,48 @@ class Comparison:
 def compare(
     entries: Sequence[ArmResults], baseline: str | None = None, resamples: int = RESAMPLES, seed: int = 0
 ) -> Comparison:
-    resampler = Resampler([row for entry in entries for row in entry.rows], entries[0].scorer_type, resamples, seed)
-    whole = {entry: resampler.draw(entry.rows) for entry in entries}
-    standings = [ArmScores(entry, estimates(whole[entry]), entry.score(None)[0]) for entry in entries]
-    contrasts, warnings = [], caveats(entries)
+    """`entries` are all the arms of some runs, as `arm_results` gives them."""
+    runs = list(dict.fromkeys(entry.run for entry in entries))
+    check_same_data(runs)
+    contrasts = []
+    for entry, place in zip(entries, baselines(runs, baseline), strict=True):
+        pairs = [] if place is None else pairs_of(entry.outcomes, entries[place].outcomes)
+        if pairs and place is not None:
+            ours, theirs = zip(*pairs, strict=True)
+            gaps, p = differences(entry.scorer, ours, theirs, resamples, seed)
+            contrasts.append(Contrast(entry, entries[place], pairs, gaps, p))
+    standings = [_standing(entry, resamples, seed) for entry in entries]
+    warnings = [*caveats(entries), *_of_contrasts(contrasts, resamples)]
+    return Comparison(standings, _corrected(contrasts), warnings, resamples, seed)
 
-    def drawn(entry: ArmResults, rows: list[Row]) -> Draws:
-        return whole[entry] if len(rows) == len(entry.rows) else resampler.draw(rows)
 
-    for entry in entries:
-        if (other := _baseline_of(entry, entries, baseline)) is entry:
-            continue
-        by_id = {row.id: row for row in other.rows}
-        pairs = [(row, by_id[row.id]) for row in entry.rows if row.id in by_id]
-        if entry.run is not other.run:
-            _refuse_other_images(entry, other, pairs)
-        if len(pairs) < max(len(entry.rows), len(other.rows)):
-            warnings.append(f"{entry.label} and {other.label} are paired on the {len(pairs)} cases that both have.")
-        if pairs:
-            ours, theirs = (list(side) for side in zip(*pairs, strict=True))
-            gaps = differences(drawn(entry, ours), drawn(other, theirs))
-            tested = {
-                key: gap for key, gap in gaps.items() if gap.value is not None and key[0] not in UNTESTED_FAMILIES
-            }
-            p = resampler.p_values(ours, theirs)
-            contrasts.append(Contrast(entry, other, pairs, tested, {key: p[key] for key in tested}))
+def pairs_of(first: Sequence[Outcome], second: Sequence[Outcome]) -> list[Pair]:
+    by_id = {outcome.id: outcome for outcome in second}
+    return [(outcome, by_id[outcome.id]) for outcome in first if outcome.id in by_id]
+
+
+def _standing(entry: ArmResults, resamples: int, seed: int) -> ArmScores:
+    both = weighed(entry.outcomes)
+    reliance = estimates(RelianceScorer(entry.info.data), both, resamples, seed) if both else {}
+    return ArmScores(entry, estimates(entry.scorer, entry.outcomes, resamples, seed), reliance)
+
+
+def _of_contrasts(contrasts: Sequence[Contrast], resamples: int) -> Iterator[str]:
+    for contrast in contrasts:
+        names = f"{contrast.entry.label} and {contrast.baseline.label}"
+        count = len(contrast.pairs)
+        if count < max(len(contrast.entry.outcomes), len(contrast.baseline.outcomes)):
+            yield f"{names} are paired on the {count} cases that both have."
+        if OVERALL in contrast.gaps and gives_the_same_answers(*zip(*contrast.pairs, strict=True)):
+            clusters = len({ours.cluster for ours, _ in contrast.pairs})
+            yield (
+                f"{names} give the same answer on all {count:,} cases, so their difference is exactly 0. "
+                f"They could still differ on up to {min(1, RULE_OF_THREE / clusters):.1%} of other patients."
+            )
     tests = Counter(key[0] for contrast in contrasts for key in contrast.p if key[0] not in ("subtask", "class"))
-    if (most := max(tests.values(), default=0)) > 0.05 * resamples:
-        warnings.append(
-            f"Corrected for {most} tests, no p can reach 0.05 with these resamples; give --resamples {most * 100}."
-        )
-    return Comparison(standings, _corrected(contrasts), warnings, resamples)
-
-
-def _baseline_of(entry: ArmResults, entries: Sequence[ArmResults], wanted: str | None) -> ArmResults:
-    """A control's is its plain arm. By default another arm's is `single_shot`, with the most in common."""
-    if entry.arm.parent:
-        return next(other for other in entries if other.run is entry.run and other.arm.label == entry.arm.parent)
-    plain = [other for other in entries if other.arm.parent is None]
-    named = [other for other in plain if wanted == other.label]
-    named = named or [other for other in plain if (wanted or "single_shot") in (other.arm.graph, other.arm.label)]
-    if wanted and not named:
-        raise unknown("baseline", wanted, [other.label for other in plain])
-
-    def likeness(other: ArmResults) -> tuple[bool, ...]:
-        return tuple(getattr(other.arm, name) == getattr(entry.arm, name) for name in ("model", "mode", "budget"))
-
-    nearest = max(named or plain[:1], key=likeness)
-    return (named or plain)[0] if nearest is entry else nearest
-
-
-def _refuse_other_images(entry: ArmResults, other: ArmResults, pairs: Sequence[tuple[Row, Row]]) -> None:
-    """Two data sets can both have an image 001.jpg."""
-    if entry.rows and other.rows and not pairs:
-        raise InputError(f"{entry.label} and {other.label} ran on different data, with no case in common")
-    for ours, theirs in pairs:
-        truths = [set(row.question.texts_of(row.reference.truth or ())) for row in (ours, theirs)]
-        if truths[0] != truths[1] or ours.reference.cluster != theirs.reference.cluster:
-            raise InputError(f"{entry.label} and {other.label} ran on different data: {ours.id} differs between them")
+    most = max(tests.values(), default=0)
+    if most > ALPHA * resamples:
+        yield f"Corrected for {most} tests, no p can reach {ALPHA} with these resamples; give --resamples {most * 100}."
 
 
 def _corrected(contrasts: list[Contrast]) -> list[Contrast]:

@@ -4,43 +4,58 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentbench.bench.statistics.arm_results import ArmResults, share
-from agentbench.bench.statistics.resampling import Estimate, Resampler, estimates
-from agentbench.bench.store.reader import Row
+from agentbench.bench.statistics.resampling import estimates
+from agentbench.bench.statistics.scored import Estimate
+from agentbench.bench.suites.outcome import Outcome
 from agentbench.bench.suites.scorer import OVERALL
 from agentbench.core.errors import unknown
 
-FIELDS = ("source", "patient", "split", "eye")
+FIELDS = ("source", "patient", "split", "eye", "task", "subtask")
 # With more groups than this, each is too small for a score with an interval.
 MAX_SCORED_GROUPS = 50
 
 
 @dataclass(frozen=True)
 class Group:
+    """`score` is the overall one, and `scores` has any further ones by their labels."""
+
     name: str
     arm: str
     cases: int
     right: float | None
     score: Estimate
+    scores: dict[str, Estimate]
 
 
-def _group_of(row: Row, column: str) -> str:
+def _group_of(outcome: Outcome, column: str) -> str:
     if column == "patient":
-        return row.reference.cluster
-    return str((getattr(row.reference, column) if column in FIELDS else row.reference.columns.get(column)) or "(none)")
+        return outcome.cluster
+    name = dict(outcome.columns).get(column) or (getattr(outcome, column) if column in FIELDS else None)
+    return str(name or "(none)")
 
 
 def by_column(entries: Sequence[ArmResults], column: str, resamples: int, seed: int) -> list[Group]:
-    known = {name for entry in entries for row in entry.rows for name in row.reference.columns}
-    if column not in (*FIELDS, *known):
-        raise unknown("column", column, ["class", *FIELDS, *known])
-    members: dict[tuple[str, int], list[Row]] = {}
+    """A column goes by its name in any case, with spaces or underscores."""
+    names = {name for entry in entries for outcome in entry.outcomes for name, _ in outcome.columns} | set(FIELDS)
+    known = {_plain(name): name for name in sorted(names)}
+    if column not in names and _plain(column) not in known:
+        raise unknown("column", column, [*entries[0].scorer.depths, *names])
+    column = column if column in names else known[_plain(column)]
+    members: dict[tuple[str, int], list[Outcome]] = {}
     for index, entry in enumerate(entries):
-        for row in entry.rows:
-            members.setdefault((_group_of(row, column), index), []).append(row)
-    scored, groups = column != "patient" and len({name for name, _ in members}) <= MAX_SCORED_GROUPS, []
-    for (name, index), rows in sorted(members.items()):
-        score, marks = Estimate(None), [row.correct for row in rows if row.correct is not None]
-        if scored:
-            score = estimates(Resampler(rows, entries[index].scorer_type, resamples, seed).draw(rows))[OVERALL]
-        groups.append(Group(name, entries[index].label, len(rows), share(sum(marks), len(marks)), score))
+        for outcome in entry.outcomes:
+            members.setdefault((_group_of(outcome, column), index), []).append(outcome)
+    is_scored = column != "patient" and len({name for name, _ in members}) <= MAX_SCORED_GROUPS
+    groups = []
+    for name, index in sorted(members):
+        outcomes, scorer = members[name, index], entries[index].scorer
+        marks = [outcome.correct for outcome in outcomes if outcome.correct is not None]
+        found = estimates(scorer, outcomes, resamples, seed) if is_scored else {OVERALL: Estimate(None)}
+        further = {scorer.label(key): found[key] for key in scorer.group_keys(found)}
+        right = share(sum(marks), len(marks))
+        groups.append(Group(name, entries[index].label, len(outcomes), right, found[OVERALL], further))
     return groups
+
+
+def _plain(column: str) -> str:
+    return "_".join(column.lower().split())

@@ -41,11 +41,13 @@ def rank_correlations(entries: Sequence[ArmResults]) -> list[RankCorrelation]:
     """Over plain models. A model goes by its last name, so that hf:org/x, vllm:org/x and a tree named x are one."""
     scores: dict[str, dict[str, float]] = {}
     for entry in entries:
-        arm, score = entry.arm, entry.scored[0][OVERALL]
+        arm, score = entry.arm, entry.values[OVERALL]
         if arm.graph in ("single_shot", PROBE, ANSWER_TREE) and arm.control is None and score is not None:
             scores.setdefault(arm.mode, {}).setdefault(arm.model.rpartition(":")[2].rpartition("/")[2].lower(), score)
-    return [
-        RankCorrelation((a, b), spearman([scores[a][m] for m in shared], [scores[b][m] for m in shared]))
-        for a, b in combinations(sorted(scores), 2)
-        if len(shared := sorted(scores[a].keys() & scores[b].keys())) >= MIN_MODELS
-    ]
+    correlations = []
+    for first, second in combinations(sorted(scores), 2):
+        models = sorted(scores[first].keys() & scores[second].keys())
+        if len(models) >= MIN_MODELS:
+            sides = ([scores[mode][model] for model in models] for mode in (first, second))
+            correlations.append(RankCorrelation((first, second), spearman(*sides)))
+    return correlations

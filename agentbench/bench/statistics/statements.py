@@ -1,7 +1,7 @@
 """What the controls show, as plain sentences."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import stdev
 
 from agentbench.bench.statistics.comparison import Comparison, Contrast
@@ -22,6 +22,8 @@ CHANGES = {
     "brightness": "Changing the brightness",
     "oracle": "Giving it the experts' masks",
     "corrupt": "Corrupting its tools",
+    "no_further_images": "Withholding the further images",
+    "no_clinical": "Withholding the clinical data",
 }
 
 
@@ -30,30 +32,43 @@ def statements(comparison: Comparison) -> list[str]:
     said = [f"{contrast.baseline.label}: {text}" for contrast in controls for text in _of_control(contrast)]
     repeats = [contrast for contrast in controls if str(contrast.entry.arm.control).startswith("repeat=")]
     for parent in dict.fromkeys(contrast.baseline for contrast in repeats):
-        own = [contrast for contrast in repeats if contrast.baseline is parent]
-        scores = [s for entry in (parent, *(c.entry for c in own)) if (s := entry.scored[0][OVERALL]) is not None]
-        kept = sum(map(_kept, own)) / len(own)
-        spread = (
-            f"the score runs from {min(scores):.3f} to {max(scores):.3f} (SD {stdev(scores):.3f}), and "
-            if scores[1:]
-            else ""
-        )
-        said.append(f"{parent.label}: Over {len(own) + 1} seeds {spread}{kept:.0%} of the answers stay the same.")
+        said.append(f"{parent.label}: {_of_repeats([one for one in repeats if one.baseline is parent])}")
     return said
+
+
+def _of_repeats(repeats: Sequence[Contrast]) -> str:
+    entries = [repeats[0].baseline, *(repeat.entry for repeat in repeats)]
+    overall = [entry.values[OVERALL] for entry in entries]
+    scores = [score for score in overall if score is not None]
+    kept = f"{sum(map(_kept, repeats)) / len(repeats):.0%} of the answers stay the same."
+    if len(scores) < 2:
+        return f"Over {len(entries)} seeds {kept}"
+    spread = f"the score runs from {min(scores):.3f} to {max(scores):.3f} (SD {stdev(scores):.3f})"
+    return f"Over {len(entries)} seeds {spread}, and {kept}"
 
 
 def _kept(contrast: Contrast) -> float:
     return sum(ours.chosen == theirs.chosen for ours, theirs in contrast.pairs) / len(contrast.pairs)
 
 
+def p_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def gap_text(contrast: Contrast, sign: int = 1) -> str:
+    """The overall difference with its interval and its corrected p-value."""
+    gap = contrast.gaps[OVERALL]
+    evidence = p_text(contrast.p_holm[OVERALL])
+    if gap.low is not None and gap.high is not None:
+        low, high = sorted((sign * gap.low, sign * gap.high))
+        evidence = f"95% interval {low:+z.3f} to {high:+z.3f}, {evidence}"
+    return f"{sign * (gap.value or 0):+z.3f} ({evidence})"
+
+
 def _gap(contrast: Contrast, sign: int) -> str:
-    if (gap := contrast.gaps.get(OVERALL)) is None or gap.value is None:
+    if OVERALL not in contrast.gaps:
         return "an amount that these cases cannot show"
-    if gap.low is None or gap.high is None:
-        return f"{sign * gap.value + 0.0:+.3f}"
-    low, high = sorted((sign * gap.low, sign * gap.high))
-    doubt = ", which may be nothing" if low <= 0 <= high else ""
-    return f"{sign * gap.value + 0.0:+.3f} (95% interval {low:+.3f} to {high:+.3f}){doubt}"
+    return gap_text(contrast, sign) + ("" if contrast.is_shown() else ", which may be nothing")
 
 
 def _of_control(contrast: Contrast) -> Iterator[str]:
@@ -65,12 +80,19 @@ def _of_control(contrast: Contrast) -> Iterator[str]:
         yield f"Over {WITHOUT_THE_IMAGE[name]}, the image adds {_gap(contrast, -1)}; {kept}"
     elif name in CHANGES:
         yield f"{CHANGES[name]} changes the score by {_gap(contrast, 1)}; {kept}"
-    if name == "permute" and (pairs := [p for p in contrast.pairs if all(len(row.answer.letters) == 1 for row in p)]):
-        rows = [row for pair in pairs for row in pair]
-        letter, count = Counter(row.answer.letters[0] for row in rows).most_common(1)[0]
-        same = sum(ours.answer.letters == theirs.answer.letters for ours, theirs in pairs) / len(pairs)
-        right = sum(letter in (row.reference.truth or ()) for row in rows) / len(rows)
-        yield (
-            f"It keeps its letter in {same:.0%} of cases although every option moved. "
-            f"It picks {letter} in {count / len(rows):.0%} of its answers, and {letter} is right in {right:.0%}."
-        )
+    if name == "permute":
+        yield from _of_letters(contrast)
+
+
+def _of_letters(contrast: Contrast) -> Iterator[str]:
+    pairs = [pair for pair in contrast.pairs if all(len(outcome.chosen) == 1 for outcome in pair)]
+    if not pairs:
+        return
+    outcomes = [outcome for pair in pairs for outcome in pair]
+    letter, count = Counter(outcome.letters(outcome.chosen)[0] for outcome in outcomes).most_common(1)[0]
+    same = sum(ours.letters(ours.chosen) == theirs.letters(theirs.chosen) for ours, theirs in pairs) / len(pairs)
+    right = sum(letter in outcome.letters(outcome.truth) for outcome in outcomes) / len(outcomes)
+    yield (
+        f"It keeps its letter in {same:.0%} of cases although every option moved. "
+        f"It picks {letter} in {count / len(outcomes):.0%} of its answers, and {letter} is right in {right:.0%}."
+    )

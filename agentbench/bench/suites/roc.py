@@ -37,3 +37,15 @@ def sensitivity_at_specificity(truth: Array, scores: Array, weights: Array) -> A
     false, true = roc_curve(truth, scores, weights)
     best = np.where(false <= 1 - TARGET_SPECIFICITY + 1e-12, true, 0).max(axis=1)
     return np.where(np.isnan(false[:, -1] + true[:, -1]), np.nan, best)
+
+
+def share_below(scores: Array, among: Array) -> Array:
+    """For each score, the share of the others that it exceeds. A tie counts as half."""
+    ordered = np.sort(among)
+    below = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
+    return np.asarray(below / (2 * len(ordered)))
+
+
+def placements(truth: Array, scores: Array) -> Array:
+    """For each case, the share of the other diagnosis's cases against which it is ranked rightly."""
+    return np.where(truth, share_below(scores, scores[~truth]), 1 - share_below(scores, scores[truth]))

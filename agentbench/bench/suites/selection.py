@@ -1,13 +1,14 @@
 """Takes the part of a data set that was asked for."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentbench.bench.items import Dataset, Item
-from agentbench.bench.suites.funbench.task_files import missing_by_source
+from agentbench.bench.suites.sampling import every_class_first
+from agentbench.bench.suites.sampling import shuffled_place as shuffled_place
+from agentbench.bench.suites.scorer import Scorer
+from agentbench.bench.suites.summary import missing_by_source
 from agentbench.core.errors import InputError, unknown
 
 
@@ -21,7 +22,9 @@ class Selection:
     allow_missing: bool = False
 
 
-def select(dataset: Dataset, selection: Selection, images: Path | None = None) -> Dataset:
+def select(
+    dataset: Dataset, selection: Selection, images: Path | None = None, scorer: type[Scorer] | None = None
+) -> Dataset:
     items, notes = dataset.items, list(dataset.notes)
     if not items:
         raise InputError(f"{dataset.name}: no cases")
@@ -43,7 +46,7 @@ def select(dataset: Dataset, selection: Selection, images: Path | None = None) -
             raise InputError(f"{images}: images are missing ({listing}); --allow-missing runs on those present")
         notes.append(f"Missing images are left out: {listing}.")
     if selection.limit is not None:
-        items = sample(items, selection.limit, selection.seed)
+        items = sample(items, selection.limit, selection.seed, scorer)
     return replace(dataset, items=items, notes=notes)
 
 
@@ -67,25 +70,10 @@ def _named(items: list[Item], kind: str, wanted: Sequence[str], names: dict[str,
     return [item for item in items if chosen.intersection(map(str.lower, names[item.id]))]
 
 
-def shuffled_place(seed: int, name: str) -> bytes:
-    """A seeded order that does not depend on what else is in the data, or on a library's generator."""
-    return hashlib.sha256(f"{seed}:{name}".encode()).digest()
-
-
-def sample(items: list[Item], limit: int, seed: int) -> list[Item]:
-    """One case of each class first, taking tasks in turn; then each class in proportion to its size."""
-
-    def stratum(item: Item) -> tuple[object, ...]:
-        texts = sorted(item.question.texts_of(item.reference.truth or ()))
-        return item.reference.subtask, *texts, item.question.is_glaucoma and item.reference.source
-
-    sizes, seen, opened = Counter(map(stratum, items)), Counter[object](), Counter[str]()
-    priority: dict[str, tuple[bool, float]] = {}
-    ordered = sorted(items, key=lambda item: shuffled_place(seed, item.id))
-    for item in ordered:
-        rank = seen[key := stratum(item)]
-        priority[item.id] = (True, (rank + 0.5) / sizes[key]) if rank else (False, opened[item.reference.task])
-        opened[item.reference.task] += not rank
-        seen[key] += 1
-    chosen = {item.id for item in sorted(ordered, key=lambda item: priority[item.id])[:limit]}
+def sample(items: list[Item], limit: int, seed: int, scorer: type[Scorer] | None = None) -> list[Item]:
+    """A seeded sample in the data's order, drawn as suits the scorer. With none, as runs of format 1 drew it."""
+    shuffled = sorted(items, key=lambda item: shuffled_place(seed, item.id))
+    priorities = scorer.priorities(shuffled, seed) if scorer else every_class_first(shuffled)
+    order = sorted(range(len(shuffled)), key=priorities.__getitem__)
+    chosen = {shuffled[index].id for index in order[:limit]}
     return [item for item in items if item.id in chosen]

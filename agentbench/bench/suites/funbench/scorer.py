@@ -1,85 +1,158 @@
 """FunBench's score: H, the harmonic mean of sensitivity and specificity, averaged up from classes to levels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.random import Generator
-from scipy.sparse import csr_array
 
-from agentbench.bench.store.reader import Row
-from agentbench.bench.suites.roc import ratio
-from agentbench.bench.suites.scorer import OVERALL, PRIOR_CLUSTERS, Choose, Key, final_answer, mean_of_defined
-from agentbench.core.case import LETTERS
+from agentbench.bench.items import Item
+from agentbench.bench.store.schema import Metric
+from agentbench.bench.suites.classes import Classes, has_probabilities
+from agentbench.bench.suites.funbench.sources import RELEASED_QUESTIONS
+from agentbench.bench.suites.outcome import Outcome
+from agentbench.bench.suites.sampling import Priority, by_weight
+from agentbench.bench.suites.scorer import OVERALL, Key, Scorer, Section, Values, family_summary, in_family
+from agentbench.bench.suites.tally import Score, Tally, mean_of
 from agentbench.core.image import Array
+from agentbench.core.words import some
 
 SENSITIVITY_ONLY = "L1a"
-# The four counts of a class.
-HIT, MISS, REJECTION, FALSE_ALARM = range(4)
+RATES = {"Se": "sensitivity", "Sp": "specificity"}
+NAMES = {
+    "L1": "modality",
+    "L1a": "coarse modality",
+    "L1b": "fine modality",
+    "L2": "anatomy",
+    "L2a": "disc and fovea",
+    "L2b": "laterality",
+    "L3": "lesions",
+    "L3a": "lesion recognition",
+    "L3b": "lesion localisation",
+    "L3c": "lesion size",
+    "L3d": "lesion count",
+    "L4": "diseases",
+    "L4a": "any disease",
+    "L4b": "which disease",
+    "L4c": "DR grade",
+    "L4d": "AMD category",
+}
+AUC_DEFINITION = "AUC is of each class against the rest, averaged as H is."
 
 
-class FunBenchScorer:
-    def __init__(self, rows: Sequence[Row], clusters: Array, choose: Choose | None = final_answer) -> None:
-        true: dict[tuple[str, str], set[str]] = {}
-        for row in rows:
-            file = row.reference.task, row.reference.subtask
-            true.setdefault(file, set()).update(row.question.texts_of(row.reference.truth or ()))
-        self._files = {file: sorted(true[file], key=lambda text: (text != "Yes", text)) for file in sorted(true)}
-        places = [(subtask, text) for (_, subtask), texts in self._files.items() for text in texts]
-        self._column = {place: index for index, place in enumerate(places)}
-        offers: list[tuple[int, int, bool, float]] = []
-        for row, cluster in zip(rows, clusters.tolist(), strict=True):
-            letters, subtask, truth = (choose(row) if choose else (), row.reference.subtask, row.reference.truth or ())
-            luck = 0.5 if row.question.several else 1 / len(row.question.options)
-            for letter, text in zip(LETTERS, row.question.options, strict=False):
-                if (column := self._column.get((subtask, text))) is not None:
-                    is_true = letter in truth
-                    # Silence is wrong for every class that the question offers.
-                    right = (
-                        (bool(letters) and (letter in letters) == is_true) if choose else luck if is_true else 1 - luck
-                    )
-                    offers.append((cluster, column, is_true, right))
-        cluster, column, positive, right = np.array(offers, float).reshape(-1, 4).T
-        cell = (4 * column + np.where(positive, HIT, REJECTION)).astype(int)
-        self._counts = csr_array(
-            (np.concatenate([right, 1 - right]), (np.concatenate([cell, cell + 1]), np.tile(cluster.astype(int), 2))),
-            shape=(4 * len(places), int(clusters.max(initial=-1)) + 1),
-        )
-        self._counts.eliminate_zeros()
-        sides = self._counts[::2] + self._counts[1::2]
-        self._cluster_size = ratio((sides * sides).sum(axis=1), sides.sum(axis=1)).reshape(-1, 2, 1, 1)
-        self.sizes: dict[Key, int] = Counter({OVERALL: len(rows)})
-        for (task, subtask), count in Counter((row.reference.task, row.reference.subtask) for row in rows).items():
-            for key in (("level", task[:2]), ("task", task), ("subtask", subtask)):
-                self.sizes[key] += count
-        positives = np.bincount(column.astype(int), positive, len(places))
-        self.sizes.update({("class", f"{s}: {text}"): int(n) for (s, text), n in zip(places, positives, strict=True)})
+def level_of(task: str) -> str:
+    return task[:2]
 
-    def __call__(self, weights: Array, prior: Generator | None = None) -> dict[Key, Array]:
-        counts = self._counts @ np.ascontiguousarray(weights[:, : self._counts.shape[1]].T)
-        counts = counts.reshape(-1, 2, 2, len(weights))
-        if prior:
-            counts += prior.gamma(PRIOR_CLUSTERS, size=counts.shape) * np.nan_to_num(self._cluster_size)
-        sensitivity, specificity = ratio(counts[:, :, 0], counts.sum(axis=2)).transpose(1, 0, 2)
-        both = sensitivity + specificity
-        h = np.where(both == 0, 0, ratio(2 * sensitivity * specificity, both))
-        scores: dict[Key, Array] = {}
-        for (task, subtask), texts in self._files.items():
-            columns = [self._column[subtask, text] for text in texts]
-            own = sensitivity if task == SENSITIVITY_ONLY else h
-            for text, column in zip(texts, columns, strict=True):
-                for family, values in (("class", own), ("sensitivity", sensitivity), ("specificity", specificity)):
-                    scores[family, f"{subtask}: {text}"] = values[column]
-            if len(texts) == 1 and task != SENSITIVITY_ONLY:
-                scores["subtask", subtask] = np.full(len(weights), np.nan)
-            else:
-                scores["subtask", subtask] = mean_of_defined(list(own[columns[:1] if len(texts) == 2 else columns]))
-        tasks = sorted({task for task, _ in self._files})
-        for task in tasks:
-            scores["task", task] = mean_of_defined([scores["subtask", s] for t, s in self._files if t == task])
-        levels = sorted({task[:2] for task in tasks})
-        for level in levels:
-            scores["level", level] = mean_of_defined([scores["task", task] for task in tasks if task[:2] == level])
-        undefined = [np.full(len(weights), np.nan)]
-        scores[OVERALL] = mean_of_defined([scores["level", level] for level in levels] or undefined)
+
+class FunBenchScorer(Scorer):
+    headline = Metric(name="h", label="H")
+    definition = "H is the harmonic mean of sensitivity and specificity. A case with no answer counts as wrong."
+    references = ("Wei, Qian and Li. FunBench: Benchmarking Fundus Reading Skills of MLLMs. MICCAI 2025.",)
+    depths = ("level", "task", "subtask", "class")
+
+    @staticmethod
+    def priorities(shuffled: Sequence[Item], seed: int) -> list[Priority]:
+        task_of = {item.reference.subtask: item.reference.task for item in shuffled}
+        subtasks = Counter(task_of.values())
+        tasks = Counter(map(level_of, subtasks))
+        weights = {subtask: 1 / (subtasks[task] * tasks[level_of(task)]) for subtask, task in task_of.items()}
+        return by_weight(shuffled, weights)
+
+    def suite_scores(self, tally: Tally) -> dict[Key, Score]:
+        scores: dict[Key, Score] = {}
+        levels: dict[str, list[Score]] = {}
+        for task, places in tally.places_by(lambda outcome: outcome.task).items():
+            scores |= _task_scores(tally, task, places)
+            levels.setdefault(level_of(task), []).append(scores["task", task])
+        scores |= {("level", level): mean_of(tasks) for level, tasks in levels.items()}
+        scores[OVERALL] = mean_of([scores["level", level] for level in levels])
         return scores
+
+    def suite_metric(self, key: Key) -> Metric:
+        return Metric(name=key[1], label=key[1])
+
+    def label(self, key: Key) -> str:
+        name = f"{key[1]} {NAMES[key[1]]}" if key[1] in NAMES else super().label(key)
+        return f"AUC, {name}" if key[0] == "auc" else name
+
+    def explain(self, key: Key) -> str:
+        if key[0] == "auc":
+            return AUC_DEFINITION
+        if key[1].startswith(SENSITIVITY_ONLY):
+            return f"{SENSITIVITY_ONLY} has one class, so its score is the sensitivity."
+        return super().explain(key)
+
+    def cases_of(self, key: Key) -> dict[str, str]:
+        family, name = key
+        if family in ("class", *RATES.values()):
+            subtask, _, text = name.partition(": ")
+            return {"subtask": subtask, "truth": text}
+        if family == "auc":
+            return {"task": name}
+        return {family: name} if family in self.depths else {}
+
+    def is_tested(self, key: Key) -> bool:
+        return key[0] not in RATES.values()
+
+    def beside(self, key: Key) -> dict[str, Key]:
+        return {short: (family, key[1]) for short, family in RATES.items()} if key[0] == "class" else {}
+
+    def main_keys(self, keys: Collection[Key]) -> list[Key]:
+        return [OVERALL, *in_family(keys, "level")]
+
+    def heat_keys(self, keys: Collection[Key]) -> list[Key]:
+        return in_family(keys, "task")
+
+    def suite_sections(self, keys: Collection[Key], depths: Collection[str]) -> Iterator[Section]:
+        for depth in self.depths:
+            if depth in ("level", "task", *depths):
+                yield Section(f"By {depth} (H)", depth.capitalize(), in_family(keys, depth), shows_undefined=True)
+        yield Section("By task (AUC)", "Task", in_family(keys, "auc"), (AUC_DEFINITION,))
+
+    def coverage(self, cases: int) -> float | None:
+        return cases / RELEASED_QUESTIONS if self.data.name == "FunBench" else None
+
+    def summary(self, outcomes: Sequence[Outcome], values: Values, sizes: Mapping[Key, int]) -> dict[str, Any]:
+        return {
+            "levels": {key[1]: values[key] for key in in_family(values, "level")},
+            "tasks": family_summary(values, sizes, "task"),
+            "subtasks": family_summary(values, sizes, "subtask"),
+            "auc": family_summary(values, sizes, "auc"),
+            "coverage": self.coverage(len(outcomes)),
+            "undefined": [key[1] for key, value in values.items() if value is None and key[0] in ("subtask", "class")],
+        }
+
+    def caveats(self, outcomes: Sequence[Outcome], values: Values) -> Iterator[str]:
+        coverage = self.coverage(len(outcomes))
+        if coverage is None:
+            yield "These questions were built from a manifest in FunBench's format: not a FunBench score."
+        elif coverage < 1:
+            asked = f"{len(outcomes):,} of FunBench's {RELEASED_QUESTIONS:,} questions"
+            yield f"{asked} ({coverage:.1%}): not a FunBench score."
+        files = [key[1] for key in in_family(values, "subtask") if values[key] is None]
+        classes = [key[1] for key in in_family(values, "class") if values[key] is None]
+        undefined = [*files, *(name for name in classes if name.partition(": ")[0] not in files)]
+        if undefined:
+            yield f"Undefined for want of negatives, and left out of the means: {some(undefined)}."
+
+
+def _task_scores(tally: Tally, task: str, places: Array) -> dict[Key, Score]:
+    scores: dict[Key, Score] = {}
+    files, rankings = [], []
+    is_ranked = task != SENSITIVITY_ONLY and has_probabilities(tally, places)
+    for subtask, own in tally.places_by(lambda outcome: outcome.subtask, places).items():
+        classes = Classes(tally, own)
+        by_class = classes.sensitivity if task == SENSITIVITY_ONLY else classes.h()
+        families = {"class": by_class, "sensitivity": classes.sensitivity, "specificity": classes.specificity}
+        for number, text in enumerate(classes.texts):
+            scores |= {(family, f"{subtask}: {text}"): score.entry(number) for family, score in families.items()}
+        is_defined = len(classes.texts) > 1 or task == SENSITIVITY_ONLY
+        counted = [classes.counted(by_class)] if is_defined else []
+        scores["subtask", subtask] = mean_of(counted).counting(len(own) / tally.arms)
+        files.append(scores["subtask", subtask])
+        if is_ranked and is_defined:
+            rankings.append(mean_of([classes.counted(classes.auc())]).counting(len(own) / tally.arms))
+    scores["task", task] = mean_of(files)
+    if rankings and not np.isnan(mean_of(rankings).variance).all():
+        scores["auc", task] = mean_of(rankings)
+    return scores

@@ -21,14 +21,21 @@ def score_reports(rows: Sequence[Row], bert_model: str = BERT_MODEL) -> None:
         raise InputError("--report-metrics needs expert reports, in a manifest column named report")
     from rouge_score.rouge_scorer import RougeScorer
 
-    ours = [
-        row.findings.report or (write_report(row.findings) if row.result.findings else row.answer.reply) for row in rows
-    ]
+    ours = list(map(_report_of, rows))
     experts = [row.reference.columns["report"] for row in rows]
     rouge = RougeScorer(["rougeLsum"], use_stemmer=True)
     for row, text, expert, similarity in zip(rows, ours, experts, _bert_scores(ours, experts, bert_model), strict=True):
-        overlap = rouge.score(_by_sentence(expert), _by_sentence(text))["rougeLsum"].fmeasure
-        step_values(row).update(rouge_lsum=overlap, bertscore_f1=similarity)
+        step_values(row).update(
+            rouge_lsum=rouge.score(_by_sentence(expert), _by_sentence(text))["rougeLsum"].fmeasure,
+            rouge_lsum_authors=rouge.score(expert, text)["rougeLsum"].fmeasure,
+            bertscore_f1=similarity,
+        )
+
+
+def _report_of(row: Row) -> str:
+    if row.findings.report:
+        return row.findings.report
+    return write_report(row.findings) if row.result.findings else row.answer.reply
 
 
 def _by_sentence(text: str) -> str:

@@ -1,128 +1,124 @@
-"""The glaucoma metrics, always by source, since prevalence alone tells sources apart."""
+"""The glaucoma scores, always by source, since prevalence alone tells sources apart."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
-import numpy as np
-from numpy.random import Generator
-
+from agentbench.bench.items import Item
 from agentbench.bench.store.reader import Row
-from agentbench.bench.suites.glaucoma.step_scores import MEAN_METRICS, SHARES, label_pairs, step_values
-from agentbench.bench.suites.roc import auc, ranked_scores, ratio, sensitivity_at_specificity
-from agentbench.bench.suites.scorer import OVERALL, PRIOR_CLUSTERS, Choose, Key, final_answer, mean_of_defined
-from agentbench.core.image import Array
+from agentbench.bench.store.schema import Metric
+from agentbench.bench.suites.glaucoma.score_names import (
+    AUTHORS_NOTE,
+    DIAGNOSIS,
+    GLAUCOMA_METRICS,
+    MEANINGS,
+    MEANS,
+    POOLED,
+)
+from agentbench.bench.suites.glaucoma.scored_probability import GLAUCOMA_ANSWER, glaucoma_probability, tools_probability
+from agentbench.bench.suites.glaucoma.source_scores import TOOLS_PROBABILITY, source_scores
+from agentbench.bench.suites.glaucoma.step_scores import label_pairs, step_values
+from agentbench.bench.suites.outcome import CDR_PAIR, Outcome
+from agentbench.bench.suites.sampling import Priority, every_class_first
+from agentbench.bench.suites.scorer import OVERALL, OWN, Key, Scorer, Section, Values
+from agentbench.bench.suites.tally import Score, Tally, mean_of
 
-DIAGNOSIS_METRICS = {
-    "balanced_accuracy": "Balanced accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "precision": "Precision",
-    "recall": "Recall",
-    "auc": "AUC",
-    "sensitivity_at_95_specificity": "Sensitivity at 95% specificity",
-}
-POOLED_METRICS = {"rim_macro_f1": "Rim macro-F1", "signs_macro_f1": "Signs macro-F1"}
-METRICS = DIAGNOSIS_METRICS | MEAN_METRICS | POOLED_METRICS
+AT_A_GLANCE = ("balanced_accuracy", "sensitivity", "specificity", "auc")
+METRICS = {name: metric.label for name, metric in GLAUCOMA_METRICS.items()}
 
 
-class GlaucomaScorer:
-    """The overall score is the mean of the sources' balanced accuracy."""
+class GlaucomaScorer(Scorer):
+    headline = Metric(name="balanced_accuracy", label="Balanced accuracy", chance=0.5)
+    definition = "The score is the mean of the sources' balanced accuracy. A case with no answer counts as wrong."
+    references = (
+        "Zhou et al. Learning Ophthalmologist Clinical Reasoning for Glaucoma Diagnosis from Fundus Images. 2026.",
+    )
 
-    def __init__(self, rows: Sequence[Row], clusters: Array, choose: Choose | None = final_answer) -> None:
-        names = np.array([row.reference.source for row in rows], object)
-        self._sources = {
-            name: _Source([row for row in rows if row.reference.source == name], clusters[names == name], choose)
-            for name in sorted(set(names))
-        }
-        self.sizes: dict[Key, int] = {
-            (name, metric): size for name, source in self._sources.items() for metric, size in source.sizes.items()
-        }
-        self.sizes[OVERALL] = sum(row.reference.truth is not None for row in rows)
+    @staticmethod
+    def priorities(shuffled: Sequence[Item], seed: int) -> list[Priority]:
+        return every_class_first(shuffled)
 
-    def __call__(self, weights: Array, prior: Generator | None = None) -> dict[Key, Array]:
+    def outcome(self, row: Row) -> Outcome:
+        outcome = super().outcome(row)
+        given = glaucoma_probability(row)
+        if given:
+            probability, outcome.probability_source = given
+            outcome.probabilities = tuple(
+                probability if text == GLAUCOMA_ANSWER else 1 - probability for text in outcome.options
+            )
+        further = dict(zip(CDR_PAIR, (row.findings.vertical_cdr, row.reference.vertical_cdr), strict=True))
+        further[TOOLS_PROBABILITY] = tools_probability(row)
+        known = {name: value for name, value in further.items() if value is not None}
+        outcome.values = {**known, **step_values(row), **outcome.values}
+        outcome.labels = {name: label_pairs(row, name) for name in ("rim_status", "signs")}
+        return outcome
+
+    def suite_scores(self, tally: Tally) -> dict[Key, Score]:
         scores = {
-            (name, metric): values
-            for name, source in self._sources.items()
-            for metric, values in source(weights, prior).items()
+            (source, name): score
+            for source, places in tally.places_by(self.group_of).items()
+            for name, score in source_scores(tally, places).items()
         }
-        accuracies = [values for (_, metric), values in scores.items() if metric == "balanced_accuracy"]
-        return {OVERALL: mean_of_defined(accuracies or [np.full(len(weights), np.nan)]), **scores}
+        accuracies = [score for key, score in scores.items() if key[1] == "balanced_accuracy"]
+        return {OVERALL: mean_of(accuracies), **scores}
 
+    def suite_metric(self, key: Key) -> Metric:
+        return GLAUCOMA_METRICS[key[1]]
 
-class _Source:
-    def __init__(self, rows: Sequence[Row], clusters: Array, choose: Choose | None) -> None:
-        labelled = np.array([row.reference.truth is not None for row in rows])
-        cases = [row for row in rows if row.reference.truth is not None]
-        self._clusters, self._labelled = clusters, labelled
-        self._cluster_size = np.bincount(clusters)[clusters].mean()
-        self._truth = np.array([bool(row.reference.glaucoma) for row in cases], bool)
-        self._right = np.array([choose(row) == row.reference.truth if choose else 0.5 for row in cases], float)
-        chances = np.array([row.findings.glaucoma_probability for row in cases], float)
-        self._ranks = None if np.isnan(chances).all() else ranked_scores(self._truth, chances)
-        self._means: dict[str, Array] = {}
-        self._pooled: dict[str, Array] = {}
-        if choose is final_answer:
-            values = [step_values(row) for row in rows]
-            columns = {name: np.array([own.get(name, np.nan) for own in values]) for name in MEAN_METRICS}
-            self._means = {name: column for name, column in columns.items() if not np.isnan(column).all()}
-            for metric, name in zip(POOLED_METRICS, ("rim_status", "signs"), strict=True):
-                if any(ours for row in rows for _, ours in label_pairs(row, name)):
-                    self._pooled[metric] = _confusions([label_pairs(row, name) for row in rows])
-        self.sizes = dict.fromkeys(DIAGNOSIS_METRICS, len(cases))
-        self.sizes |= dict.fromkeys(("sensitivity", "recall"), int(self._truth.sum()))
-        self.sizes["specificity"] = int((~self._truth).sum())
-        self.sizes |= {name: int((~np.isnan(column)).sum()) for name, column in self._means.items()}
-        self.sizes |= {name: int(counts.any(axis=(1, 2)).sum()) for name, counts in self._pooled.items()}
+    def label(self, key: Key) -> str:
+        return f"{key[0]}: {self.metric(key).label}" if _is_of_a_source(key) else super().label(key)
 
-    def __call__(self, weights: Array, prior: Generator | None) -> dict[str, Array]:
-        def padded(part: Array, rest: Array) -> tuple[Array, Array]:
-            extra = prior.gamma(PRIOR_CLUSTERS, size=(2, *part.shape)) * (part + rest > 0) if prior else np.zeros(2)
-            return part + extra[0] * self._cluster_size, rest + extra[1] * self._cluster_size
+    def explain(self, key: Key) -> str:
+        return MEANINGS[key[1]] if _is_of_a_source(key) else super().explain(key)
 
-        weights, scores = weights[:, self._clusters], {}
-        if self._labelled.any():
-            own, truth, right = weights[:, self._labelled], self._truth, self._right
-            hits, misses = padded(own @ (truth * right), own @ (truth * (1 - right)))
-            rejections, alarms = padded(own @ (~truth * right), own @ (~truth * (1 - right)))
-            sensitivity, specificity = ratio(hits, hits + misses), ratio(rejections, rejections + alarms)
-            scores = {
-                "balanced_accuracy": (sensitivity + specificity) / 2,
-                "sensitivity": sensitivity,
-                "specificity": specificity,
-                "precision": ratio(hits, hits + alarms),
-                "recall": sensitivity,
-            }
-            if self._ranks is not None:
-                scores |= self._ranking(self._ranks, own, prior)
-        for name, column in self._means.items():
-            known = ~np.isnan(column)
-            total, count = weights[:, known] @ column[known], weights[:, known].sum(axis=1)
-            if name in SHARES:
-                total, rest = padded(total, count - total)
-                count = total + rest
-            scores[name] = ratio(total, count)
-        for name, counts in self._pooled.items():
-            agreed, disputed = padded(*np.tensordot(weights, counts, 1).transpose(2, 0, 1))
-            scores[name] = mean_of_defined(list(ratio(2 * agreed, 2 * agreed + disputed).T))
-        return scores
+    def cases_of(self, key: Key) -> dict[str, str]:
+        if not _is_of_a_source(key):
+            return {}
+        truth = {"sensitivity": "Yes", "recall": "Yes", "specificity": "No"}.get(key[1])
+        return {"source": key[0], "truth": truth} if truth else {"source": key[0]}
 
-    def _ranking(self, ranks: Array, weights: Array, prior: Generator | None) -> dict[str, Array]:
-        """The prior cases are one of each diagnosis at each end of the ranking, at half the usual weight."""
-        truth = self._truth
-        if prior and truth.any() and not truth.all():
-            truth, ranks = np.append(truth, [True, True, False, False]), np.append(ranks, [-2, 3, -2, 3])
-            weights = np.hstack([weights, prior.gamma(PRIOR_CLUSTERS / 2, size=(len(weights), 4)) * self._cluster_size])
+    def is_tested(self, key: Key) -> bool:
+        return not _is_of_a_source(key) or not (key[1] == "tools_auc" or "authors" in key[1])
+
+    def heat_keys(self, keys: Collection[Key]) -> list[Key]:
+        return [(source, name) for source in _sources(keys) for name in AT_A_GLANCE if (source, name) in keys]
+
+    def suite_sections(self, keys: Collection[Key], depths: Collection[str]) -> Iterator[Section]:
+        for source in _sources(keys):
+            diagnosis = [(source, metric.name) for metric in DIAGNOSIS if metric.name != "recall"]
+            yield Section(f"{source}: diagnosis", "Metric", [key for key in diagnosis if key in keys])
+            steps = [(source, metric.name) for metric in (*MEANS, *POOLED) if (source, metric.name) in keys]
+            notes = (AUTHORS_NOTE,) if any("authors" in key[1] for key in steps) else ()
+            yield Section(f"{source}: each step against the experts", "Metric", steps, notes)
+
+    def group_of(self, outcome: Outcome) -> str:
+        return outcome.source
+
+    def positive_class(self, outcomes: Sequence[Outcome]) -> str | None:
+        return GLAUCOMA_ANSWER
+
+    def class_name(self, text: str) -> str:
+        return "glaucoma"
+
+    def summary(self, outcomes: Sequence[Outcome], values: Values, sizes: Mapping[Key, int]) -> dict[str, Any]:
+        counts = Counter(outcome.source for outcome in outcomes)
         return {
-            "auc": auc(truth, ranks, weights),
-            "sensitivity_at_95_specificity": sensitivity_at_specificity(truth, ranks, weights),
+            "levels": {},
+            "tasks": {"glaucoma": {"score": values[OVERALL], "n": sizes[OVERALL]}},
+            "sources": {
+                source: {"n": counts[source]} | {name: values.get((source, name)) for name in GLAUCOMA_METRICS}
+                for source in sorted(counts)
+            },
         }
 
+    def notes_on(self, row: Row) -> Iterator[str]:
+        if row.reference.side_is_ours and row.findings.isnt_order:
+            yield "The experts' rim order rests on our own reading of the eye side, which the data do not give."
 
-def _confusions(pairs: Sequence[Sequence[tuple[str, str | None]]]) -> Array:
-    """Case x level x (agreed, disputed). What an arm did not assess is a miss."""
-    levels = sorted({level for own in pairs for pair in own for level in pair if level})
-    counts = np.zeros((len(pairs), len(levels), 2))
-    for index, own in enumerate(pairs):
-        for truth, ours in own:
-            for level in filter(None, {truth, ours}):
-                counts[index, levels.index(level), int(truth != ours)] += 1
-    return counts
+
+def _is_of_a_source(key: Key) -> bool:
+    return key != OVERALL and key[0] != OWN
+
+
+def _sources(keys: Collection[Key]) -> list[str]:
+    return sorted({key[0] for key in keys if _is_of_a_source(key)})

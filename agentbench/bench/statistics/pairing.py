@@ -1,0 +1,97 @@
+"""What the arms of several runs are called, which is whose baseline, and whether the runs can be compared at all."""
+
+from collections.abc import Sequence
+
+from agentbench.bench.store.reader import StoredRun
+from agentbench.bench.suites.scorers import scorer_class
+from agentbench.core.errors import InputError, unknown
+
+DEFAULT_BASELINE = "single_shot"
+CASES = """
+SELECT id, json_extract(reference, '$.source'), json_extract(reference, '$.patient'),
+    json_extract(reference, '$.truth'), json_extract(reference, '$.expected') FROM cases
+"""
+
+
+def unique_labels(runs: Sequence[StoredRun]) -> list[str]:
+    """Across runs, an arm also goes by its model, then by its run, and then by its place, as far as is needed."""
+    arms = [(run, arm) for run in runs for arm in run.info.arms]
+    models = len({arm.model for _, arm in arms}) > 1
+    labels = [f"{arm.label} {arm.model}" if models and arm.model not in arm.label else arm.label for _, arm in arms]
+    for tags in ([run.folder.resolve().name for run, _ in arms], [runs.index(run) + 1 for run, _ in arms]):
+        labels = [
+            f"{label} ({tag})" if labels.count(label) > 1 else label for label, tag in zip(labels, tags, strict=True)
+        ]
+    return labels
+
+
+def baselines(runs: Sequence[StoredRun], wanted: str | None = None) -> list[int | None]:
+    """The place of each arm's baseline among the runs' arms. None for the arm that the others are measured against.
+
+    A control's baseline is its plain arm. Another arm's is `single_shot`: that of its own run first, and then the one
+    with the most in common.
+    """
+    run_of = [run for run in runs for _ in run.info.arms]
+    arms = [arm for run in runs for arm in run.info.arms]
+    labels = unique_labels(runs)
+    plain = [place for place, arm in enumerate(arms) if arm.parent is None]
+    named = [place for place in plain if labels[place] == wanted]
+    named = named or [
+        place for place in plain if (wanted or DEFAULT_BASELINE) in (arms[place].graph, arms[place].label)
+    ]
+    if wanted and not named:
+        raise unknown("baseline", wanted, [labels[place] for place in plain])
+    # With no single_shot anywhere, each run's first arm stands in.
+    candidates = named or [place for place in plain if arms[place] is run_of[place].info.arms[0]]
+
+    def baseline_of(place: int) -> int:
+        arm, run = arms[place], run_of[place]
+        if arm.parent:
+            return next(other for other in plain if run_of[other] is run and arms[other].label == arm.parent)
+
+        def likeness(other: int) -> tuple[bool, ...]:
+            alike = (getattr(arms[other], name) == getattr(arm, name) for name in ("model", "mode", "budget"))
+            return run_of[other] is run, *alike
+
+        nearest = max(candidates, key=likeness)
+        return candidates[0] if nearest == place else nearest
+
+    found = map(baseline_of, range(len(arms)))
+    return [None if baseline == place else baseline for place, baseline in enumerate(found)]
+
+
+def refuse_other_kinds(runs: Sequence[StoredRun]) -> None:
+    kinds = {scorer_class(run.info.data.kind): run.info.data.kind for run in runs}
+    if len(kinds) > 1:
+        raise InputError(
+            f"{' and '.join(kinds.values())} data are scored differently, so these runs cannot be compared"
+        )
+    if len({run.folder.resolve() for run in runs}) < len(runs):
+        raise InputError("the same run is named twice")
+
+
+def check_same_data(runs: Sequence[StoredRun], name_cases: bool = True) -> None:
+    """Refuse runs that share no case with the first, or whose shared cases differ: two sets can both have a 001.jpg."""
+    refuse_other_kinds(runs)
+    if len({run.info.data.digest for run in runs}) < 2:
+        return
+    known = {case: facts for case, *facts in runs[0].query(CASES)}
+    for run in runs[1:]:
+        refusal = f"{runs[0].folder} and {run.folder} ran on different data"
+        cases = {case: facts for case, *facts in run.query(CASES)}
+        if known.keys().isdisjoint(cases):
+            raise InputError(f"{refusal}, with no case in common")
+        for case, facts in cases.items():
+            if not _agree(known.setdefault(case, facts), facts):
+                raise InputError(f"{refusal}: {case if name_cases else 'a case'} differs between them")
+
+
+def _agree(first: Sequence[str | None], second: Sequence[str | None]) -> bool:
+    """A patient that only one run knows is no difference, since a later version may recognise more of them."""
+    (source, patient, *labels), (other_source, other_patient, *other_labels) = first, second
+    is_same_patient = patient == other_patient or None in (patient, other_patient)
+    return source == other_source and is_same_patient and _stated(labels) == _stated(other_labels)
+
+
+def _stated(labels: Sequence[str | None]) -> list[str]:
+    return [label or "[]" for label in labels]

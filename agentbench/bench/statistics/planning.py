@@ -1,0 +1,74 @@
+"""What a sample of some size can show."""
+
+from collections.abc import Iterator, Sequence
+from math import ceil, floor, isnan, log10, sqrt
+
+from agentbench.bench.items import Item
+from agentbench.bench.statistics.scored import MAX_SHORTFALL, Scored
+from agentbench.bench.store.reader import Row
+from agentbench.bench.store.schema import Data, Result
+from agentbench.bench.suites.scorer import OVERALL
+from agentbench.bench.suites.scorers import scorer_for
+from agentbench.core.answer import Answer
+
+# A score that may run low by less than this is not worth a caveat.
+NOTABLE_SHORTFALL = 0.02
+# Standard errors between no difference and one that a two-sided test at 5% finds four times in five.
+POWER_FACTOR = 1.96 + 0.84
+# The shares of the cases that only one of two arms gets right: for close kin, and for unlike arms.
+DISCORDANCE = (0.1, 0.3)
+
+
+def _rounded_up(count: float) -> int:
+    """To two figures."""
+    unit: int = 10 ** max(0, floor(log10(count)) - 1)
+    return ceil(count / unit) * unit
+
+
+def thin_sample_note(shortfall: float, cases: int) -> Iterator[str]:
+    """H's bias falls about in proportion to the number of questions."""
+    if shortfall < NOTABLE_SHORTFALL:
+        return
+    interval = (
+        "The sample is too thin for an honest interval" if shortfall > MAX_SHORTFALL else "Intervals allow for it"
+    )
+    yield (
+        f"On so few questions a class, H runs low, by up to about {shortfall:.2f}, and so does chance. {interval}. "
+        f"About {_rounded_up(cases * shortfall / NOTABLE_SHORTFALL):,} questions would bring that under "
+        f"{NOTABLE_SHORTFALL}."
+    )
+
+
+def detectable(items: Sequence[Item], data: Data) -> tuple[list[float], float]:
+    """The smallest difference in the overall score at each share of discordant cases, and the score's shortfall."""
+    scorer = scorer_for(data)
+    blank = Result(answer=Answer())
+    outcomes = [scorer.outcome(Row(0, item.id, item.question, item.reference, blank)) for item in items]
+    for item, outcome in zip(items, outcomes, strict=True):
+        outcome.correct = False if item.reference.truth or item.reference.expected else None
+    scored = Scored(scorer, outcomes)
+    place = scored.keys.index(OVERALL)
+    variance = float(scored.variance[place] * (1 + scored.lost_share[place]))
+    # Arms cannot differ by more than the share of the cases in which they part.
+    sizes = [POWER_FACTOR * sqrt(max(share, POWER_FACTOR**2 * variance) * variance) for share in DISCORDANCE]
+    return sizes, float(scored.shortfall[place])
+
+
+def smallest_difference(items: Sequence[Item], data: Data) -> str:
+    """About how small a difference between two arms these cases can show."""
+    (close, unlike), shortfall = detectable(items, data)
+    score = scorer_for(data).headline.label
+    score = score if score.isupper() else score.lower()
+    if isnan(close):
+        return f"These cases can show no difference in {score}, which needs labelled cases of at least two classes."
+    if close >= 1:
+        return f"These {len(items):,} cases are too few to show any difference in {score}."
+    said = f"These {len(items):,} cases can show a difference in {score} of about {close:.2g}"
+    if unlike > close:
+        said += (
+            f" between arms that part on {DISCORDANCE[0]:.0%} of the cases, and of {unlike:.2g} between arms that "
+            f"part on {DISCORDANCE[1]:.0%}"
+        )
+    return " ".join(
+        [f"{said} (80% power at p = 0.05, for one pair of arms).", *thin_sample_note(shortfall, len(items))]
+    )

@@ -1,0 +1,102 @@
+"""A scorer's scores on some outcomes, as arrays that can be weighed again and again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agentbench.bench.statistics.intervals import t_quantile
+from agentbench.bench.suites.outcome import Outcome
+from agentbench.bench.suites.scorer import OVERALL, Key, Scorer
+from agentbench.bench.suites.tally import Tally
+from agentbench.core.image import Array
+
+Scores = dict[Key, float | None]
+# Weights are drawn about this many numbers at a time, which bounds the memory.
+CHUNK_VALUES = 4_000_000
+# One patient says nothing of how patients vary.
+MIN_CLUSTERS = 1.5
+# A score that may run low by more than this rests on about one question a class, and gets no interval.
+MAX_SHORTFALL = 0.125
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval, over `n` cases."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+
+
+class Scored:
+    """Every score of one arm, or of two arms on the same cases, as arrays in the order of `keys`."""
+
+    def __init__(self, scorer: Scorer, *arms: Sequence[Outcome]) -> None:
+        self.tally = Tally(*arms)
+        scores = scorer.scores(self.tally)
+        if len(arms) > 1:
+            scores = {key: score for key, score in scores.items() if scorer.is_tested(key)}
+        self.keys = list(scores)
+        self._scores = list(scores.values())
+        self.kinds = np.array([score.kind for score in self._scores])
+        self.bottom, self.top = np.array([scorer.metric(key).range for key in self.keys], float).reshape(-1, 2).T
+        self.n = self._support("n")
+        self.clusters = self._support("clusters")
+        self.variance = self._support("variance")
+        self.independent = self._support("independent")
+        self.lost_share = self._support("lost") / self.variance
+        self.shortfall = self._support("shortfall")
+        self.chance = self._support("chance")
+
+    def _support(self, name: str) -> Array:
+        return np.concatenate([np.empty(0), *(getattr(score, name) for score in self._scores)])
+
+    def under(self, *weights: Array) -> Array:
+        """Keys x draws, under weights on each arm's clusters that are clusters x draws."""
+        return self.tally.weigh(self._scores, np.concatenate(weights, dtype=float))
+
+    def gap(self, kept: Array, swapped: Array) -> Array:
+        """The first arm less the second, where `swapped` weighs the clusters whose answers change places."""
+        return np.asarray(self.under(kept, swapped) - self.under(swapped, kept))
+
+    def shapes(self, resamples: int) -> Iterator[tuple[int, int]]:
+        """Draws x clusters, a chunk at a time."""
+        widest = max(1, self.tally.groups, self.tally.clusters * self.tally.arms, len(self.keys))
+        step = max(1, CHUNK_VALUES // (4 * widest))
+        for start in range(0, resamples, step):
+            yield min(step, resamples - start), self.tally.clusters
+
+    def by_key(self, values: Array) -> dict[Key, float | None]:
+        return {key: None if np.isnan(value) else value for key, value in zip(self.keys, values.tolist(), strict=True)}
+
+    def has_interval(self, values: Array) -> Array:
+        return np.asarray(~np.isnan(values) & (self.clusters >= MIN_CLUSTERS) & (self.shortfall <= MAX_SHORTFALL))
+
+    def for_few_clusters(self) -> Array:
+        """Korn and Graubard's factor on a variance that rests on fewer clusters than cases."""
+        return np.maximum(1, t_quantile(self.clusters) / t_quantile(self.n)) ** 2
+
+    def estimates(self, values: Array, low: Array, high: Array) -> dict[Key, Estimate]:
+        values_by_key, lows, highs = map(self.by_key, (values, low, high))
+        sizes = zip(self.keys, self.n.tolist(), strict=True)
+        return {key: Estimate(values_by_key[key], lows[key], highs[key], round(n)) for key, n in sizes}
+
+
+@dataclass(frozen=True)
+class Scoresheet:
+    """An arm's scores without intervals. `shortfall` is about the most by which the overall one runs low."""
+
+    values: Scores
+    sizes: dict[Key, int]
+    chance: Scores
+    shortfall: float
+
+    @classmethod
+    def of(cls, scorer: Scorer, outcomes: Sequence[Outcome]) -> "Scoresheet":
+        scored = Scored(scorer, outcomes)
+        sizes = {key: round(n) for key, n in zip(scored.keys, scored.n.tolist(), strict=True)}
+        values = scored.under(np.ones((scored.tally.clusters, 1)))[:, 0]
+        shortfall = scored.by_key(scored.shortfall).get(OVERALL) or 0.0
+        return cls(scored.by_key(values), sizes, scored.by_key(scored.chance), shortfall)

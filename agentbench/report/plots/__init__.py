@@ -1,0 +1,49 @@
+"""The figures of a comparison, ready for a paper."""
+
+import io
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from agentbench.bench.statistics.comparison import Comparison
+from agentbench.report.plots.budgets import budget_plots
+from agentbench.report.plots.curves import curve_plots
+from agentbench.report.plots.differences import difference_plots
+from agentbench.report.plots.style import STYLE, Plot, shown
+
+PNG_DPI = 300
+# With no date in them, the same runs give the same files.
+METADATA: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_drawing = threading.Lock()
+
+
+def plots(comparison: Comparison, formats: Sequence[str] = ("pdf", "svg", "png")) -> dict[str, dict[str, bytes]]:
+    """By title, then by format."""
+    from matplotlib import rc_context
+
+    wanted = [*difference_plots(comparison), *budget_plots(comparison), *curve_plots(comparison)]
+    with _drawing, rc_context(STYLE), warnings.catch_warnings():
+        # A name may be in a script that the font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return {plot.title: _drawn(plot, formats) for plot in wanted}
+
+
+def _drawn(plot: Plot, formats: Sequence[str]) -> dict[str, bytes]:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=plot.inches)
+    FigureCanvasAgg(figure)
+    axes = figure.add_axes((0, 0, 1, 1), title=shown(plot.title))
+    plot.draw(axes)
+    if axes.get_legend_handles_labels()[0]:
+        below_the_label = -0.6 / plot.inches[1]
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, below_the_label), handlelength=3)
+    extent = figure.get_tightbbox().padded(0.05)
+    files = {}
+    for kind in formats:
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=kind, dpi=PNG_DPI, bbox_inches=extent, metadata=METADATA.get(kind))
+        files[kind] = buffer.getvalue()
+    return files
