@@ -95,6 +95,7 @@ def run(
     from agentbench.bench.experiment.config import make_experiment, settings_of
     from agentbench.bench.experiment.estimate import THINKING_NOTE, estimate
     from agentbench.bench.experiment.plan import make_plan
+    from agentbench.bench.statistics.planning import smallest_difference
     from agentbench.bench.suites.summary import what_was_read
     from agentbench.report.score_tables import estimate_table
     from agentbench.report.table import printable
@@ -111,7 +112,7 @@ def run(
         say("Free-text answers stay ungraded without --role judge=MODEL. agentbench judge can grade them later.")
     if dry_run:
         show_table(estimate_table(estimate(plan)))
-        return show_notes([*plan.info.data.notes, THINKING_NOTE])
+        return show_notes([*plan.info.data.notes, THINKING_NOTE, smallest_difference(plan.items, plan.info.data)])
     opened: list[Path] = []
     try:
         with progress_bar() as (advance, label):
@@ -134,7 +135,7 @@ def show_ending(folder: Path) -> None:
     from agentbench.bench.store.reader import StoredRun
     from agentbench.core.errors import InputError
     from agentbench.report.case_text import show_report
-    from agentbench.report.score_tables import ledger_lines, score_tables
+    from agentbench.report.score_tables import failure_table, ledger_lines, score_tables, spending_table
     from agentbench.report.terminal import show, show_notes, show_table
 
     entries = arm_results([stored := StoredRun(folder)])
@@ -144,7 +145,9 @@ def show_ending(folder: Path) -> None:
     for entry in entries if is_small else ():
         for row in entry.rows:
             show_report(entry.label, row)
-    for table in score_tables(entries)[-1 if stored.info.data.cases == 1 else 0 :]:
+    # One case has no score worth a table.
+    tables = [failure_table(entries), spending_table(entries)] if stored.info.data.cases == 1 else score_tables(entries)
+    for table in tables:
         show_table(table)
     show()
     show_notes(caveats(entries))

@@ -15,9 +15,10 @@ from agentbench.bench.items import Dataset, Item
 from agentbench.bench.store.describe import describe
 from agentbench.bench.store.growth import is_same_data
 from agentbench.bench.store.reader import INFO, read_info
-from agentbench.bench.store.schema import Arm, RunInfo
+from agentbench.bench.store.schema import FORMAT, Arm, Data, RunInfo
 from agentbench.bench.store.writer import provenance
 from agentbench.bench.suites.catalogue import benchmark_name, built_in_benchmarks, find_benchmark, open_dataset
+from agentbench.bench.suites.scorers import scorer_class
 from agentbench.bench.suites.selection import Selection, sample
 from agentbench.core.errors import InputError
 from agentbench.core.files import json_digest
@@ -65,15 +66,21 @@ def make_plan(experiment: Experiment) -> Plan:
     weights = trained_files(experiment.weights, tools.values(), has_own_code=bool(code))
 
     wanted = Selection(experiment.tasks, experiment.split, experiment.cases, allow_missing=experiment.allow_missing)
-    whole = _under_its_first_name(open_dataset(experiment, wanted), experiment.out)
+    stored = read_info(experiment.out) if experiment.out and (experiment.out / INFO).is_file() else None
+    whole = open_dataset(experiment, wanted)
+    if stored and experiment.out:
+        whole = _under_its_first_name(whole, stored.data, experiment.out)
     # Controls draw on the data before the limit, so that a larger limit changes no earlier case.
     descriptions = read_descriptions(experiment.controls, whole.items)
     if descriptions:
         code["descriptions"] = json_digest(descriptions)
     others = other_images(whole.items, experiment.seed) if any(arm.control == "other_image" for arm in arms) else {}
     dataset = whole
+    # Format 1 drew its samples in another order, which a run that began with it keeps.
+    first_format = stored.config.get("first_format", stored.format) if stored else FORMAT
     if experiment.limit is not None:
-        dataset = replace(whole, items=sample(whole.items, experiment.limit, experiment.seed))
+        scorer = scorer_class(whole.kind) if first_format > 1 else None
+        dataset = replace(whole, items=sample(whole.items, experiment.limit, experiment.seed, scorer))
     arms = [_counted(arm, dataset.items, descriptions) for arm in arms]
     if any(arm.mode == "emode2" for arm in arms):
         dataset.notes.extend(dataset.described_notes)
@@ -94,7 +101,7 @@ def make_plan(experiment: Experiment) -> Plan:
         seed=experiment.seed,
         weights=weights,
         code=code,
-        config=_storable_config(experiment, models),
+        config=_storable_config(experiment, models) | {"first_format": first_format},
         prompts=prompts,
     )
     return Plan(experiment, name, dataset, info, models, others, descriptions)
@@ -112,11 +119,8 @@ def _code(experiment: Experiment, benchmark: str, models: dict[str, ModelSetting
     return {Path(name).name: load_own(kind, name)[1] for kind, names in own.items() for name in names}
 
 
-def _under_its_first_name(dataset: Dataset, out: Path | None) -> Dataset:
+def _under_its_first_name(dataset: Dataset, stored: Data, out: Path) -> Dataset:
     """Data go by their folder's name. If that was changed, they keep the name that the stored run knows."""
-    if out is None or not (out / INFO).is_file():
-        return dataset
-    stored = read_info(out).data
     if stored.name == dataset.name or stored.kind != dataset.kind:
         return dataset
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from agentbench.bench.items import Dataset
 from agentbench.bench.suites.benchmark import Benchmark
 from agentbench.bench.suites.options import DataOptions
+from agentbench.bench.suites.questions.scorer import QuestionScorer
 from agentbench.bench.suites.selection import Selection, select
 from agentbench.core.errors import InputError
 from agentbench.core.files import require
@@ -51,4 +52,4 @@ def open_dataset(options: DataOptions, selection: Selection) -> Dataset:
     dataset = benchmark.load(options)
     if not isinstance(dataset, Dataset):
         dataset = Dataset(benchmark.name, benchmark.name, list(dataset))
-    return select(dataset, selection, dataset.image_root)
+    return select(dataset, selection, dataset.image_root, benchmark.scorer or QuestionScorer)
