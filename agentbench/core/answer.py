@@ -39,7 +39,7 @@ class Answer(Frozen):
         """Read a model's reply. An open question is answered by any whole reply with visible text."""
         letters: Letters = ()
         if question.options:
-            letters = read_reply(reply, question.options, question.several, truncated=truncated)
+            letters = read_reply(reply, question.options, question.several, truncated=truncated, question=question.text)
             answered = bool(letters)
         else:
             answered = bool(without_reasoning(reply).strip()) and not truncated

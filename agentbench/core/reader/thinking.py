@@ -13,6 +13,12 @@ THOUGHT_CLOSES = re.compile(
     r"|<\|channel\|>final(?:<\|message\|>)?",
     re.IGNORECASE,
 )
+# How a model talks to itself.
+MUSING = re.compile(
+    r"\A\W*(?:okay|ok|alright|so|well|got it|first)\b"
+    r"|\b(?:the user|let me|let['\u2019]s|(?:I|we) (?:need|have|want) to|I should|wait|hmm+|maybe|double.check)\b",
+    re.IGNORECASE,
+)
 
 
 def without_reasoning(reply: str) -> str:
@@ -27,3 +33,8 @@ def without_reasoning(reply: str) -> str:
 def has_thinking(reply: str) -> bool:
     """Whether a reply holds a mark of thinking."""
     return bool(THOUGHT_OPENS.search(reply) or THOUGHT_CLOSES.search(reply))
+
+
+def is_cut_off_thought(reply: str, truncated: bool) -> bool:
+    """Whether a reply was cut off in a thought that has no mark, because the chat template opened it."""
+    return truncated and not has_thinking(reply) and bool(MUSING.search(reply))

@@ -1,0 +1,118 @@
+"""Reads step 4: whether each sign of glaucoma is present, absent or uncertain."""
+
+import re
+
+from agentbench.agents.glaucoma.reading.steps import report_text
+from agentbench.core.reader import read_reply
+from agentbench.core.reader.stance import DOUBT, NEGATION, STATED_PRESENT, Stance, stance
+from agentbench.core.reader.text import plain, sentences, up_to_last
+from agentbench.core.reader.thinking import is_cut_off_thought
+from agentbench.tools.glaucoma.heads import Sign
+from agentbench.tools.glaucoma.rim import Presence
+
+BETA_ZONE = r"(?:(?:beta|β)[ -]?zone|zone[ -](?:beta|β)|(?:beta|β)(?=[ -](?:ppa|peri|para|atrophy)))"
+ATROPHY = r"(?:p(?:eri|ara)-?papillary (?:chorioretinal )?atrophy|ppa)"
+NAMES: dict[Sign, str] = {
+    "notching": r"notch(?:ing|es|ed)?",
+    "rnfl_defect": (
+        r"(?:rnfl|nfl|(?:retinal )?nerve[ -]fiber(?: layer)?)(?: \(rnfl\))?(?: wedge)? "
+        r"(?:defects?|loss|dropout|thinning)"
+        r"|rnfld|wedge(?:-shaped)? defects?|dark wedge|rnfl(?= ?[:|])"
+    ),
+    "bayoneting": r"bayonett?(?:ing|ed)?(?: sign)?",
+    "peripapillary_atrophy": rf"(?<!zone )(?<!beta )(?<!beta-)(?<!β-){ATROPHY}|crescent(?= (?:is \w+ )?beside)",
+    "beta_zone_atrophy": rf"{BETA_ZONE}(?:[ -](?:{ATROPHY}|atrophy))?",
+    "disc_haemorrhage": r"(?<!retinal )(?<!blot )(?<!vitreous )(?:(?:disc|splinter|drance) )?hemorrhages?",
+}
+PATTERNS = {sign: re.compile(rf"\b(?:{name})(?!\w)(?: \((?:ppa|rnfld?|dh)\))?") for sign, name in NAMES.items()}
+STATES: dict[Stance, Presence] = {"affirmed": "present", "denied": "absent", "uncertain": "uncertain"}
+# The options of a question about one sign, in their order.
+OPTIONS: dict[str, Presence] = {"Yes": "present", "No": "absent", "Uncertain": "uncertain"}
+
+# The blank form lists its alternatives, and a label with nothing after it states nothing.
+NOT_FILLED_IN = re.compile(r"[ :(<]*(?:absent|present|yes|no) ?(?:/|or\b)| ?: ?(?:$|\n)| ?[:=] ?\d")
+REASSURING = re.compile(r"\b(?:absent|normal|intact|unremarkable|unknown|negative)\b")
+REST_ABSENT = re.compile(
+    r"\b(?:all(?: six)?(?: signs)?|others|(?:other|remaining) signs|the rest)(?: are|:)? (?:all )?"
+    r"(?:absent|negative|not seen)"
+    r"|\bno other signs(?! of)|\bnone of the (?:six |listed |other )?signs|\Anone(?: (?:seen|present|observed))?\.?\Z"
+)
+LIST_UNDER_HEADING = re.compile(r"^(?:absent|present|uncertain|not seen)(?: signs)?:(?:\n[•-] .*)+", re.MULTILINE)
+BARE_STATE = re.compile(
+    r"(?:it is |it's |the sign is |answer: )?"
+    r"(?:(present)|absent|none|not (?:present|seen|visible)|it does not\.?$|(?:there is )?no such)(?!\w| or|/)"
+)
+
+
+def stances_on(sign: Sign, text: str) -> list[Stance]:
+    """What a plain text says at each place where it names a sign."""
+    mentions = [found for found in PATTERNS[sign].finditer(text) if not NOT_FILLED_IN.match(text, found.end())]
+    stances = [_stance_on(text, found) for found in mentions]
+    return [said for said in stances if said != "unsaid"]
+
+
+def _stance_on(text: str, found: re.Match[str]) -> Stance:
+    """A sign that is merely named counts as present only if nothing after it could mean otherwise."""
+    said = stance(text, *found.span())
+    after = text[found.end() : found.end() + 120]
+    if said != "affirmed" or STATED_PRESENT.match(after):
+        return said
+    if re.match(r" ?(?:[:|]| -) ?(?:there (?:is|are) )?(?:no|none|without|not (?:\w+ly )?(?:seen|visible))\b", after):
+        return "denied"
+    remark = re.split(r"[,;\n]|\.(?!\d)|\b(?:and|with|without|but|that|which)\b", after)[0]
+    if DOUBT.search(remark):
+        return "uncertain"
+    return "unsaid" if NEGATION.search(remark) or REASSURING.search(remark) else said
+
+
+def signs_in(text: str) -> dict[Sign, Presence]:
+    """The signs that a plain text states. One that it calls both present and absent is left out."""
+    text = LIST_UNDER_HEADING.sub(lambda found: re.sub(r"\n[•-]", ",", found[0]).replace(":,", ":"), text)
+    text = re.sub(r":\n+[ •-]*(?=(?:absent|present|uncertain|yes|no|none|not)\b(?!:))", ": ", text)
+    signs: dict[Sign, Presence] = {}
+    for sign in PATTERNS:
+        stances = stances_on(sign, text)
+        if stances and not {"affirmed", "denied"} <= set(stances):
+            signs[sign] = STATES["uncertain" if "uncertain" in stances[:2] and stances[0] != "denied" else stances[0]]
+    if signs.get("beta_zone_atrophy") == "present" and re.search(rf"{BETA_ZONE}[ -]{ATROPHY}", text):
+        signs.setdefault("peripapillary_atrophy", "present")
+    if REST_ABSENT.search(text):
+        signs |= {sign: "absent" for sign, pattern in PATTERNS.items() if not pattern.search(text)}
+    return signs
+
+
+def read_signs(reply: str, *, truncated: bool = False) -> dict[Sign, Presence]:
+    """The signs in a reply that was asked for several at once, as JSON, as a list or in prose."""
+    if is_cut_off_thought(reply, truncated):
+        return {}
+    text = report_text(reply)
+    return signs_in(plain(up_to_last(text, ".,;") if truncated else text))
+
+
+def read_sign(reply: str, sign: Sign | None = None, *, truncated: bool = False) -> Presence | None:
+    """The answer to a question about one sign, whose options were A. Yes, B. No and C. Uncertain.
+
+    Without `sign`, prose is read only if it speaks of one sign.
+    """
+    letters = read_reply(reply, tuple(OPTIONS), truncated=truncated, question=None)
+    if letters:
+        return list(OPTIONS.values())["ABC".index(letters[0])]
+    stated = read_signs(reply, truncated=truncated)
+    if re.match(r"(?:uncertain|unclear)\b[.,;:]", plain(report_text(reply))):
+        return "uncertain"
+    if sign in stated:
+        return stated[sign]
+    if stated:
+        return next(iter(stated.values())) if sign is None and len(set(stated.values())) == 1 else None
+    return None if truncated else _without_its_name(plain(report_text(reply)))
+
+
+def _without_its_name(text: str) -> Presence | None:
+    """A reply such as "Absent." or "I cannot tell at this resolution"."""
+    first = next(iter(sentences(text)), "")
+    if word := BARE_STATE.match(first):
+        return "present" if word[1] else "absent"
+    cannot_tell = re.search(
+        r"\b(?:tell|say|judged?|determined?|assess(?:ed)?|sure|certain|uncertain|unclear)\b|^\w+\W*$", first
+    )
+    return "uncertain" if cannot_tell and DOUBT.search(first) else None

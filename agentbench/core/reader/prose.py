@@ -1,0 +1,135 @@
+"""Reads which options a reply affirms in running prose, where it announces no answer."""
+
+import re
+from dataclasses import dataclass
+
+from agentbench.core.reader.options import Options
+from agentbench.core.reader.stance import CLAUSE_END, Stance, clause_before, stance
+from agentbench.core.reader.text import plain, sentences
+
+# Only so many mentions of an option are weighed. This bounds the work on a model that loops.
+MAX_MENTIONS = 20
+
+LETTER_IN_PROSE = re.compile(
+    r"\b(?i:option|choice) \(?([A-Z])\b\)?|\(([A-Z])\)|(?<![\w/-])(?<!itamin )([A-Z])(?= \(|\))"
+)
+# Words before and after a phrase that put it forward as the finding.
+PUT_FORWARD = re.compile(
+    r"\b(?:is|are|it's|be|shows?|showing|has|reveals?|depicts?|demonstrates?|represents?|displays?|see|as|indicat\w+"
+    r"|suggest\w+|(?:consistent|compatible|keeping) with|(?:typical|characteristic|diagnostic|features|signs|evidence"
+    r"|image|photograph|picture|case) of|points? to|pointing to|favor\w*|fits?|match\w+|correspond\w* to|supports?"
+    r"|(?:lies?|located|seen|found|present|visible)(?: in| on| at)?|diagnosis:|likely|making (?:it|this)"
+    r"|makes (?:it|this)"
+    r"|(?:taken|acquired|obtained|captured) (?:with|by|using|from)|from|it|this)"
+    r"(?: (?:the|an?|of|both|patient's|\w+ly|typical|classic|early|advanced|some|multiple|several|standard))* $"
+)
+UPHELD = re.compile(
+    r"\)? (?:(?:is|are) (?:also |\w+ly )?(?:present|seen|visible|evident|shown|likely|correct|(?:the )?(?:best|most))"
+    r"|fits|matches|best)\b"
+)
+IN_GENERAL = re.compile(r"(?:^|[,:] ?)\s?(?:in|for|with) (?:an?|the)? ?$")
+ALTERNATIVE = re.compile(r"\)?,? (?:or|versus|vs)\b|/")
+SUMS_UP = re.compile(r"(?i)\b(?:therefore|thus|hence|so|overall|in (?:conclusion|summary)|taken together)\b")
+LOOKS_NORMAL = re.compile(
+    r"(?:the|this) (?:[\w ]{1,30} )?(?:image|scan|fundus|retina|eye|macula) (?:is|appears|looks) "
+    r"(?:\w+ly )?(?:normal|healthy)(?:,? with(?: no|out) [\w ,]{1,60})?"
+    r"|(?:this is |it is )?(?:an? )?(?:normal|healthy)(?: (?:fundus|retina|eye|scan|macula|optical [\w ]{20}))?"
+)
+NOTHING_SEEN = re.compile(
+    r"(?:none|(?:there (?:is|are) no|no|i (?:do not see any|see no))(?: \w+){1,3}?)"
+    r"(?: (?:is |are |were |can be )?(?:seen|visible|observed|present|detected|found))?"
+    r"(?: in (?:the|this)(?: fundus)? (?:image|photograph|scan))?"
+)
+
+
+@dataclass(frozen=True)
+class Mention:
+    letter: str
+    start: int
+    end: int
+    stance: Stance
+    put_forward: bool
+    by_words: bool
+
+
+def named_options(text: str, options: Options, several: bool) -> frozenset[str]:
+    """The options that prose settles on. Empty where it leaves a rival standing."""
+    parts = sentences(text)
+    if len(parts) == 1 and (paraphrased := _paraphrased(plain(parts[0]).strip(" .!"), options)):
+        return frozenset(paraphrased)
+    chosen = _settled(text, options, several)
+    if chosen or several or len(parts) < 2:
+        return chosen
+    summing_up = SUMS_UP.search(parts[-1])
+    return _settled(parts[-1][summing_up.start() :], options, several, lone=False) if summing_up else chosen
+
+
+def _paraphrased(sentence: str, options: Options) -> str | None:
+    """The option that says there is nothing to find, where a whole reply says so in other words."""
+    if options.normal and LOOKS_NORMAL.fullmatch(sentence) and not CLAUSE_END.search(sentence):
+        return options.normal
+    if options.nothing_seen and NOTHING_SEEN.fullmatch(sentence) and not re.search(r"\b(?:more|less)\b", sentence):
+        names_an_option = any(word in sentence for own in options.own_words.values() for word in own[:1] if word[3:])
+        return None if names_an_option else options.nothing_seen
+    return None
+
+
+def _settled(text: str, options: Options, several: bool, lone: bool = True) -> frozenset[str]:
+    """With `lone`, the one option that a single clause names needs no words that put it forward."""
+    text = plain(LETTER_IN_PROSE.sub(lambda found: f"option_{found[1] or found[2] or found[3]}", text))
+    mentions = _mentions(text, options, several)
+    affirmed = [mention for mention in mentions if mention.stance == "affirmed"]
+    if any(ALTERNATIVE.match(text, mention.end) for mention in affirmed):
+        return frozenset()
+    letters = frozenset(mention.letter for mention in affirmed)
+    if letters & {mention.letter for mention in mentions if mention.stance == "denied"}:
+        return frozenset()
+    is_one_clause = lone and not CLAUSE_END.search(text.strip(" .!"))
+    backed = {mention.letter for mention in affirmed if mention.put_forward or (is_one_clause and mention.by_words)}
+    if several:
+        is_unsure = any(mention.stance == "uncertain" for mention in mentions)
+        return letters if backed == letters and not is_unsure else frozenset()
+    return letters if len(letters) == 1 and backed else frozenset()
+
+
+def _mentions(text: str, options: Options, several: bool) -> list[Mention]:
+    """Where each option is named. A longer option hides a shorter one inside it."""
+    spans: list[tuple[int, int, str, bool]] = []
+    for letter, pattern, by_words in _patterns(options, several):
+        for found in list(pattern.finditer(text))[-MAX_MENTIONS:]:
+            if not any(start < found.end() and found.start() < end for start, end, _, _ in spans):
+                spans.append((found.start(), found.end(), letter, by_words))
+    # An option's own "no" or "not" must not be taken to deny its neighbour.
+    for start, end, _, _ in spans:
+        text = text[:start] + "x" * (end - start) + text[end:]
+    mentions: list[Mention] = []
+    for start, end, letter, by_words in sorted(spans):
+        before = clause_before(text, start)
+        said = "unsaid" if IN_GENERAL.search(before) and not several else stance(text, start, end)
+        put_forward = bool(PUT_FORWARD.search(before) or UPHELD.match(text, end))
+        if mentions and re.fullmatch(r"[ (),]*(?:and )?(?:the |an? )?", text[mentions[-1].end : start]):
+            previous = mentions[-1]
+            put_forward = put_forward or previous.put_forward
+            said = previous.stance if previous.letter == letter and said == "affirmed" else said
+            if previous.letter == letter and previous.stance == "affirmed":
+                mentions.pop()
+        mentions.append(Mention(letter, start, end, said, put_forward, by_words))
+    return mentions
+
+
+def _patterns(options: Options, several: bool) -> list[tuple[str, re.Pattern[str], bool]]:
+    """Each way to name an option, with its letter and whether it is by words, longest first."""
+    by_length = sorted(options.patterns, key=lambda letter: -len(options.texts[letter]))
+    worded = [letter for letter in by_length if letter not in (options.yes, options.no)]
+    # An option that is one character would be found in every "a" and every count.
+    patterns = [(letter, options.patterns[letter], True) for letter in worded if len(options.texts[letter]) > 1]
+    patterns += [(letter, re.compile(rf"\boption_{letter.lower()}\b"), False) for letter in options.texts]
+    if several:
+        # Options that differ in one word only, such as the sides of the disc, go by that word.
+        telling = {letter: options.own_words[letter] for letter in worded if len(options.words[letter]) > 3}
+        patterns += [
+            (letter, re.compile(rf"\b{re.escape(own[0])}(?:ly)?\b"), True)
+            for letter, own in telling.items()
+            if len(own) == 1
+        ]
+    return patterns
