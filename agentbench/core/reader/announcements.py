@@ -16,7 +16,7 @@ ADVERBS = r"(?:(?:(?:most |very )?likely|probably|clearly|therefore|thus|then|st
 SCOPE = r"(?:\(s\))?(?: (?:to|for|from|among|in|of|based on|given) [\w ,'-]{1,50}?| here| overall| therefore| then)?"
 IS = (
     rf"(?:,? {ADVERBS}(?:is|are|remains|(?:would|should|must|will|has to|seems to|appears to) be)\b ?:?"
-    r"(?: not [A-Z],? but\b)?|'s| ?(?:[:=→⇒]|->| - |\n|(?=\([A-Z]\))))"
+    r"(?: ?not [A-Z],? but\b)?|'s| ?(?:[:=→⇒]|->| - |\n|(?=\([A-Z]\))))"
 )
 BEST = r"correct|best|right|final|suitable|appropriate|likely|closest|accurate|fitting|selected|chosen|probable|my"
 ANSWER = re.compile(
