@@ -8,7 +8,7 @@ from dataclasses import replace
 from agentbench.core.budget import PROTOCOL_TOKENS as PROTOCOL_TOKENS
 from agentbench.core.budget import Reservation, Wish
 from agentbench.core.case import Case
-from agentbench.core.errors import NoModel, Refused, unknown
+from agentbench.core.errors import NoModel, Outage, Refused, unknown
 from agentbench.core.model import Message, Reply, Request
 from agentbench.core.model_client import ModelClient
 from agentbench.core.model_images import blank_like, sized_messages
@@ -120,7 +120,11 @@ class ModelCalls:
                 await turn.aclose()
             # A stop sequence at the server could end the thought.
             sent = replace(request, max_tokens=held.output_tokens, stop=() if thinking else request.stop)
-            reply, cached = await client.send(sent, self._recording.note)
+            try:
+                reply, cached = await client.send(sent, self._recording.note)
+            except Outage:
+                meter.release(held)
+                raise
         reply = without_thought(reply, thinking)
         thought = thinking_tokens(reply, may_hide=thinking is not None)
         if thought != (reply.thinking_tokens or 0):

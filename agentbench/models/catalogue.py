@@ -13,11 +13,15 @@ from agentbench.core.model_cache import REPLY_CACHE_FILE, ReplyCache
 from agentbench.core.model_client import ModelClient
 from agentbench.core.registry import NO_MODEL, installed, load, load_own
 from agentbench.models.served import secrets
+from agentbench.models.served.back_end import Served
 
 BUILT_IN = {
     "hf": "agentbench.models.huggingface.model:InProcessModel",
     "openai": "agentbench.models.openai.model:ServedModel",
     "vllm": "agentbench.models.vllm.model:VllmModel",
+    "anthropic": "agentbench.models.anthropic.model:ClaudeModel",
+    "google": "agentbench.models.google.model:GeminiModel",
+    "azure": "agentbench.models.azure.model:AzureModel",
 }
 
 
@@ -108,6 +112,7 @@ def storable_settings(settings: ModelSettings) -> ModelSettings:
     """The settings as they may be written to a run's folder."""
     if not settings.base_url:
         return settings
-    variable = settings.api_key_env or getattr(back_end(settings), "key_variable", "")
-    key = os.environ.get(variable, "").strip()
+    kind = back_end(settings)
+    variable = kind.variable_of_key(settings) if issubclass(kind, Served) else settings.api_key_env
+    key = os.environ.get(variable or "", "").strip()
     return settings.model_copy(update={"base_url": tuple(secrets.storable_url(url, key) for url in settings.base_url)})

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import shutil
@@ -8,18 +9,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from huggingface_hub import snapshot_download
+from PIL import Image
 
-from agentbench.core.case import GLAUCOMA
+from agentbench.core.case import GLAUCOMA, Question
 from agentbench.core.image import Picture
-from agentbench.core.model import Message, Request
+from agentbench.core.model import Message
 from agentbench.core.registry import DEFAULT_MODEL
-from agentbench.models.huggingface import generation
+from agentbench.models.huggingface.loading import chat_text, load_model
 from agentbench.models.vllm.server import _is_healthy
+from tests.support.calls import OneCase, with_model
 from tests.support.data import retina
 from tests.support.work import until
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 NAME = DEFAULT_MODEL.removeprefix("hf:")
 
 
@@ -28,18 +32,32 @@ def test_the_main_job(cli):
     titles = ("1. Image quality", "2. Cup-to-disc ratio", "3. ISNT rule", "4. Signs", "5. Summary", "6. Classification")
     assert all(words in out for words in (*titles, "[measured]", "[model's opinion]", "is no clinician", "trace"))
     (row,) = cli.rows(next(Path("runs").iterdir()))
-    assert (row["answer"], row["usage"]["model_calls"]) == (["B"], 7)
+    assert row["answer"] == ["B"] and 1 <= row["usage"]["model_calls"] <= 3
 
 
-def test_a_reused_prefix_changes_no_reply_and_a_choice_is_kept_to(monkeypatch):
-    generate = generation.Generator(*generation.load_model(NAME, dtype="float32"))
-    picture = Picture(np.asarray(retina(224)))
-    requests = [Request((Message(text, (picture,)),), 8) for text in (GLAUCOMA.prompt, "What colour is this <image>?")]
-    reused = [generate(request) for request in requests]
-    assert generate(Request(requests[1].messages, 16, choices=("zq_one", "zq_two"))).text in ("zq_one", "zq_two")
-    assert [generate.estimate(request) for request in requests] == [reply.input_tokens for reply in reused]
-    monkeypatch.setattr(generation, "PREFIX_ARCHITECTURES", ())
-    assert [(r.text, r.input_tokens) for r in map(generate, requests)] == [(r.text, r.input_tokens) for r in reused]
+def test_batched_answers_and_their_probabilities_match_a_plain_forward_pass():
+    picture = Picture(np.asarray(retina(32)))
+    questions = [GLAUCOMA, Question.worded("What colour is this <image>?", ("Dark blue", "Orange", "Pale green"))]
+
+    async def work(client):
+        cases = [OneCase(client, question=question) for question in questions]
+        answers = await asyncio.gather(*(case.context.answer(images=[picture]) for case in cases))
+        choice = await cases[0].context.ask("Which?", images=[picture], choices=("zq_one", "zq_two"))
+        assert choice.text in ("zq_one", "zq_two")
+        return answers
+
+    answers = with_model({"name": DEFAULT_MODEL, "engine": {"dtype": "float32"}}, work)
+    model, processor = load_model(NAME, dtype="float32")
+    for question, answer in zip(questions, answers, strict=True):
+        before = answer.reply[: answer.reply.rindex(answer.letters[0])].rstrip()
+        text = chat_text(processor, [Message(question.prompt, (picture,))]) + (f" {before}" if before else "")
+        inputs = processor(text=[text], images=[[Image.fromarray(picture.pixels)]], return_tensors="pt")
+        with torch.inference_mode():
+            logits = model(**inputs.to(model.device)).logits[0, -1]
+        letters = [processor.tokenizer.encode(f" {x}", add_special_tokens=False)[0] for x in answer.probabilities]
+        assert int(logits.argmax()) == letters["ABC".index(answer.letters[0])]
+        assert list(answer.probabilities.values()) == pytest.approx(logits[letters].softmax(0).tolist(), abs=1e-3)
+        assert answer.probability_source == "logprobs"
 
 
 def test_openai_against_a_real_transformers_serve(cli, tmp_path):

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import threading
 import time
@@ -6,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from agentbench.core import model_client
+from agentbench.core.errors import InputError, Outage, Refused
+from agentbench.models.served.secrets import Secrets
+from tests.support.calls import OneCase, answered, with_model
 from tests.support.data import funbench
-from tests.support.server import RESET, Raw, Server, completion
+from tests.support.server import RESET, Handler, Raw, Server, completion, images_of
 
 KEY = "sk-test-0123456789abcdef"
 PLAIN = ("--graph", "single_shot")
@@ -50,16 +51,16 @@ def test_a_stall_is_cut_off_and_retried(cli, server, tmp_path):
     assert row["answer"] == ["B"] and "no reply within 1 s" in cli("trace", "run").out
 
 
-def test_null_content_is_unreadable_and_null_usage_keeps_the_reservation(cli, server):
+def test_null_content_is_unreadable_and_null_usage_is_charged_high(cli, server):
     server.reply = lambda body: completion(None, usage=None)
     (row,) = cli.run(*PLAIN, *server.flags)
     assert (row["status"], row["usage"]["output_tokens"]) == ("unreadable", 256) and row["usage"]["input_tokens"] > 100
 
 
-def test_retries_are_bounded_and_an_outage_is_retried_on_resume(cli, server):
+def test_an_outage_that_outlasts_the_wait_is_retried_on_resume(cli, server):
     server.reply = lambda body: Raw(500, "broken")
     (row,) = cli.run(*PLAIN, *server.flags, code=1)
-    assert (row["status"], row["correct"], len(server.requests)) == ("error", None, 5)
+    assert (row["status"], row["correct"]) == ("error", None) and "gave up after waiting" in row["reply"]
     assert "INCOMPLETE" in cli("score", "run", code=1).out
     server.reply = lambda body: "B"
     assert cli.run(*PLAIN, *server.flags)[0]["correct"]
@@ -149,28 +150,13 @@ def test_each_model_has_its_own_servers_key_and_prices(cli, server, tmp_path, mo
         one.stop()
 
 
-def test_a_rate_limit_spaces_the_requests(monkeypatch):
-    waits = []
-
-    async def note(seconds):
-        waits.append(seconds)
-
-    async def three():
-        limited = model_client.ModelClient(None, requests_per_minute=6)
-        await asyncio.gather(*(limited._turn() for _ in range(3)))
-
-    monkeypatch.setattr(model_client.asyncio, "sleep", note)
-    asyncio.run(three())
-    assert waits == pytest.approx([0, 10, 20], abs=2)
-
-
 def test_a_spending_cap_stops_under_it_and_the_run_resumes(cli, server, tmp_path):
     flags = [
         *config(tmp_path, prices={"openai:m": {"input": 10_000, "output": 0}}),
         *funbench(tmp_path, 10),
         *server.flags,
     ]
-    assert len(cli.run(*flags, "--max-dollars", 7.5, code=1)) == len(server.requests) == 6
+    assert len(cli.run(*flags, "--max-dollars", 7.5, code=1)) == len(server.requests) == 5
     assert len(cli.run(*flags, "--max-dollars", 100)) == 20
 
 
@@ -192,3 +178,101 @@ def test_a_server_that_is_down_from_the_start_leaves_a_run_that_can_be_put_right
     assert "Stopped early" in cli("run", *PLAIN, *server.flags, "--out", "run", code=1).err
     assert "INCOMPLETE" in cli("compare", "run", code=1).out and "<html" in cli("export", "run", "--format", "html").out
     assert len(cli.run(*PLAIN, "--model", "none")) == 1
+
+
+def test_one_cases_400_that_echoes_its_request_teaches_nothing(cli, server, tmp_path):
+    server.reply = lambda body: Raw(400, f"bad: {sorted(body)}") if len(server.requests) == 1 else "B"
+    cli.run(*PLAIN, *funbench(tmp_path, 3), *server.flags, "--concurrency", 1, code=1)
+    assert [(body["temperature"], body["top_p"], body["seed"]) for body in server.requests] == [(0, 1, 0)] * 6
+
+
+def test_a_preflight_400_that_echoes_its_request_costs_only_the_refused_field(server):
+    server.trial = lambda body: Raw(400, f"bad request: {sorted(body)}") if "seed" in body else "ready"
+    _, case = answered({"name": "openai:m", "base_url": server.url})
+    assert case.client.identity["refused"] == ["seed"]
+    assert server.requests[0].keys() >= {"temperature", "top_p", "logprobs", "max_tokens"}
+
+
+def test_extra_body_is_sent_or_refused_by_name(server):
+    settings = {"name": "openai:m", "base_url": server.url, "extra_body": {"temperature": 0.6, "top_k": 20}}
+    _, case = answered(settings)
+    assert case.calls[0].sampling.items() >= settings["extra_body"].items() <= server.requests[0].items()
+    assert "is not greedy" in case.client.warnings[0]
+    with pytest.raises(InputError, match="cannot set max_tokens"):
+        answered({**settings, "extra_body": {"max_tokens": 9}})
+    server.trial = lambda body: Raw(400, "no top_k here") if "top_k" in body else "ready"
+    with pytest.raises(InputError, match="your temperature, top_k: HTTP 400: no top_k here"):
+        answered(settings)
+
+
+def test_a_limit_that_the_context_cannot_hold_is_left_to_the_server(server):
+    complaint = Raw(400, "'max_tokens' is too large: 8192. This model's maximum context length is 2048 tokens")
+    server.reply = lambda body: complaint if body.get("max_tokens", 0) > 2048 else "B"
+
+    async def work(client):
+        case = OneCase(client)
+        return (await case.context.answer(max_tokens=None)).letters, "max_tokens" in case.calls[0].sampling
+
+    assert with_model({"name": "openai:m", "base_url": server.url}, work) == (("B",), False)
+
+
+def test_a_bare_403_is_a_refusal_while_the_key_works_and_else_the_end(server):
+    server.reply = lambda body: Raw(403, "Forbidden")
+
+    async def work(client):
+        with pytest.raises(Refused, match="HTTP 403"):
+            await OneCase(client).context.answer()
+        server.trial = server.reply
+        with pytest.raises(Outage, match="refused the key"):
+            await OneCase(client).context.answer()
+
+    with_model({"name": "openai:m", "base_url": server.url}, work)
+
+
+def test_a_filtered_case_is_refused_and_the_run_completes(cli, server, tmp_path):
+    server.reply = once(Raw(400, '{"error": {"code": "content_filter"}}'))
+    rows = cli.run(*PLAIN, *funbench(tmp_path, 1), *server.flags)
+    (refused,) = [row for row in rows if row["status"] != "answered"]
+    assert (refused["status"], refused["correct"]) == ("refused", False) and "content filter" in refused["reply"]
+
+
+def test_a_text_only_model_can_fill_a_role_and_is_sent_no_image(server):
+    server.trial = lambda body: Raw(400, "not a multimodal model") if images_of(body) else "ready"
+    answer, case = answered({"name": "openai:m", "base_url": server.url}, needs_images=False)
+    assert answer.status == "answered" and not images_of(server.requests[0]) and "images" not in case.context.abilities
+
+
+def test_an_agent_on_a_model_without_tools_or_choices_is_warned_of(server):
+    _, case = answered({"name": "openai:m", "base_url": server.url}, probe_abilities=True)
+    assert "may be no agent at all" in case.client.warnings[0]
+
+
+def test_a_reply_past_the_limit_is_dropped_as_it_comes(server):
+    sent = []
+
+    def endless(handler, reply):
+        handler.send_response(200)
+        handler.end_headers()
+        while len(sent) < 600:
+            sent.append(handler.wfile.write(b" " * 2**20))
+
+    async def work(client):
+        server.RequestHandlerClass = type("Endless", (Handler,), {"send": endless})
+        with pytest.raises(Outage, match="limit of 4 MB"):
+            await OneCase(client).context.answer()
+
+    with_model({"name": "openai:m", "base_url": server.url}, work)
+    assert 4 <= len(sent) < 40
+
+
+@pytest.mark.parametrize("slash", ["/", "\\/", "\\\\\\/", "\\u002F", "%2f", "&#x2F;"])
+def test_a_key_is_hidden_however_it_is_escaped(slash):
+    assert Secrets(["sk-abc/def+123"]).hide(f"bad key sk-abc{slash}def+123.") == "bad key [key]."
+
+
+def test_a_key_in_the_address_reaches_no_file(cli, server, tmp_path):
+    url = server.url.replace("/v1", f"/{KEY}/v1")
+    server.reply = once(Raw(404, f"no route {url}"))
+    outcome = cli("run", *PLAIN, "--model", "openai:m", "--base-url", url, "--out", "run", code=1)
+    assert len(server.requests) == 1 and KEY not in outcome.out + outcome.err + cli("trace", "run").out
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

@@ -51,7 +51,7 @@ def test_models_are_served_in_turn_on_loopback_with_their_options_and_stopped(cl
     first, second = started()
     assert first["words"][:-1] == [
         *("serve", "org/a", "--max-model-len=4096", "--enforce-eager", '--limit-mm-per-prompt={"image": 2}'),
-        *("--host", "127.0.0.1", "--port"),
+        *("--generation-config=vllm", "--host", "127.0.0.1", "--port"),
     ]
     assert f"adapter={adapter}" in second["words"] and not is_running(first["pid"]) and not is_running(second["pid"])
 
@@ -60,6 +60,7 @@ def test_a_server_that_does_not_start_says_why(cli, started):
     assert "CUDA out of memory" in cli.refused("run", "--graph", "single_shot", "--model", "vllm:org/huge")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_the_server_stops_however_the_run_ends(started, ending):
     run = subprocess.Popen(

@@ -59,6 +59,12 @@ class Server(ThreadingHTTPServer):
         self.flags = ["--model", "openai:m", "--base-url", self.url]
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
+    def respond(self, path, body):
+        if text_of(body).startswith(TRIALS):
+            return self.trial(body)
+        self.requests.append(body)
+        return self.reply(body)
+
     def calls_tools(self):
         self.trial = lambda body: tool_call("read_clock") if "tools" in body else "ready"
 
@@ -77,10 +83,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.headers.append({name.title(): value for name, value in self.headers.items()})
-        if text_of(body).startswith(TRIALS):
-            return self.send(self.server.trial(body))
-        self.server.requests.append(body)
-        return self.send(self.server.reply(body))
+        return self.send(self.server.respond(self.path, body))
 
     def send(self, reply):
         if reply is RESET:

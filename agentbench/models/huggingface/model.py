@@ -1,84 +1,148 @@
-"""A Hugging Face vision-language model in this process."""
+"""A Hugging Face model in this process."""
 
 import asyncio
+import gc
+import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from agentbench.core.errors import InputError, Outage, missing_extra
+from pydantic import Field
+
+from agentbench.core.errors import InputError, Outage, Refused, missing_extra
 from agentbench.core.frozen import Frozen
-from agentbench.core.model import ModelSettings, Reply, Request
+from agentbench.core.model import ModelSettings, Reply, Request, Send
 from agentbench.core.model_back_end import BackEnd
+from agentbench.core.model_trials import trial_request
+from agentbench.core.reader.thinking import has_thinking
+from agentbench.models.huggingface.batching import Batcher
 from agentbench.models.huggingface.checkpoint import OFFLINE_HINT, adapter_identity, revision
 
 if TYPE_CHECKING:
     from agentbench.models.huggingface.generation import Generator
 
+# A thought opens with the reply, so a few tokens show whether there is one.
+TRIAL_TOKENS = 4
+# The default model's, whose image path the tests run. Its trial skips the image, which takes seconds on a CPU.
+TESTED_ARCHITECTURE = "idefics3"
 
-class Engine(Frozen):
-    """`auto` is the checkpoint's own precision on a GPU, and float32 on a CPU."""
+
+class InProcessOptions(Frozen):
+    """`dtype` auto is the checkpoint's own precision on a GPU, and float32 on a CPU."""
 
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     revision: str | None = None
     image_splitting: bool = False
+    device_map: str | dict[str, int | str] | None = None
+    enable_thinking: bool | None = None
+    chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
 
 
 class InProcessModel(BackEnd):
     prefix = "hf"
     description = "a Hugging Face ID or folder, in this process"
-    Engine = Engine
-    uses = ("adapter",)
-    abilities = frozenset({"choice"})
+    Engine = InProcessOptions
+    uses = ("adapter", "reasoning_effort", "thinking")
+    concurrency = 12
+    abilities = frozenset({"choice", "logprobs"})
+    _generator: "Generator"
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self._engine = self.engine
         if settings.adapter and not find_spec("peft"):
             raise missing_extra("a LoRA adapter", "tune")
-        self._settings = settings
+        self._template = self._template_options()
         self._identity = {
             "name": settings.name,
-            **self._engine.model_dump(),
-            "revision": revision(settings.target, self._engine.revision),
+            "dtype": self.engine.dtype,
+            "revision": revision(settings.target, self.engine.revision),
+            "image_splitting": self.engine.image_splitting,
             **adapter_identity(settings),
+            **({"template": self._template} if self._template else {}),
         }
-        # One thread: the model takes every core or the whole GPU, and its prefix cache is not shared.
+        # One thread, since the model takes every core or the whole GPU.
         self._thread = ThreadPoolExecutor(1, "model")
-        self._generator: Generator | None = None
+        self._batcher: Batcher | None = None
+
+    def _template_options(self) -> dict[str, Any]:
+        options = dict(self.engine.chat_template_kwargs)
+        named = [
+            ("enable_thinking", self.engine.enable_thinking),
+            ("enable_thinking", self.settings.thinking),
+            ("reasoning_effort", self.settings.reasoning_effort),
+        ]
+        for name, value in named:
+            if value is not None and options.setdefault(name, value) != value:
+                raise InputError(f"{self.settings.name}: {name} is set twice, differently")
+        return options
 
     @property
     def identity(self) -> dict[str, Any]:
         return self._identity
 
     async def start(self) -> None:
-        self._generator = await asyncio.wrap_future(self._thread.submit(self._load))
+        # The collector would walk torch's and transformers' modules again and again, for a third of the loading time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            self._generator = await asyncio.wrap_future(self._thread.submit(self._load))
+        finally:
+            if was_collecting:
+                gc.enable()
+        self._batcher = Batcher(self._generator.write, self._thread)
         self._identity["dtype"] = self._generator.precision
+        self.text_only = not self._generator.sees
 
     def _load(self) -> "Generator":
-        from agentbench.models.huggingface.generation import Generator, load_model
+        from agentbench.models.huggingface.generation import Generator
+        from agentbench.models.huggingface.loading import load_model
 
+        settings = self.settings
+        # Files that are named by their commit come from the cache, without a request for each.
+        commit = None if Path(settings.target).is_dir() else self._identity["revision"]
+        options = self.engine.model_dump(include={"dtype", "image_splitting", "device_map"})
         try:
-            options = self._engine.model_dump()
-            return Generator(*load_model(self._settings.target, adapter=self._settings.adapter, **options))
+            model, processor = load_model(settings.target, revision=commit, adapter=settings.adapter, **options)
         except (OSError, ValueError, ImportError, RuntimeError) as error:
             cause = " ".join(str(error).split())[:240]
             raise InputError(
-                f"{self._settings.name} did not load as a vision-language model: {cause}; {OFFLINE_HINT}"
+                f"{settings.name} did not load as a vision-language model: {cause}; {OFFLINE_HINT}"
             ) from None
+        for name in self._template:
+            if not re.search(rf"\b{re.escape(name)}\b", str(processor.chat_template)):
+                raise InputError(f"{settings.label}: its chat template has no option {name}")
+        return Generator(model, processor, self._template)
+
+    async def preflight(self, send: Send, *, probe_abilities: bool) -> Reply:
+        with_image = not self.text_only and self._generator.architecture != TESTED_ARCHITECTURE
+        try:
+            reply = await send(trial_request(with_image=with_image, max_tokens=TRIAL_TOKENS))
+        except Outage as outage:
+            raise InputError(f"{self.settings.label} loaded, but its trial call failed: {outage}") from None
+        if not has_thinking(reply.text):
+            return reply.model_copy(update={"truncated": False})
+        # Holding it to a list would take its thought away.
+        self.abilities = self.abilities - {"choice"}
+        return reply
 
     def estimate_input(self, request: Request) -> int:
-        assert self._generator
         return self._generator.estimate(request)
 
     async def complete(self, request: Request) -> Reply:
-        assert self._generator
-        try:
-            return await asyncio.wrap_future(self._thread.submit(self._generator, request))
-        except (RuntimeError, ValueError, IndexError, MemoryError) as error:
-            raise Outage(f"the model failed: {type(error).__name__}: {str(error)[:240]}") from None
+        assert self._batcher
+        tokens = self.estimate_input(request)
+        context = self._generator.context_tokens
+        if context and tokens >= context:
+            raise Refused(f"the prompt is too long for the model: {tokens:,} tokens, and it takes {context:,}")
+        if context:
+            request = replace(request, max_tokens=min(request.max_tokens, context - tokens))
+        return await self._batcher.submit(request, tokens)
 
     async def close(self) -> None:
-        if self._generator:
+        if self._batcher:
             self._generator.stop.set()
+            self._batcher.close()
             await asyncio.wrap_future(self._thread.submit(self._generator.release))
         self._thread.shutdown(wait=False, cancel_futures=True)

@@ -44,8 +44,6 @@ class ServedModel(Served):
         if not isinstance(template, dict):
             raise InputError(f"{settings.name}: chat_template_kwargs in extra_body must be a mapping")
         has_effort = "reasoning_effort" in settings.extra_body
-        if settings.reasoning_effort and has_effort:
-            raise InputError(f"{settings.name}: reasoning_effort is given twice, once in extra_body")
         if settings.thinking is not None and (has_effort or template.keys() & {"enable_thinking", "thinking"}):
             raise InputError(f"{settings.name}: thinking is set twice, once in extra_body")
 

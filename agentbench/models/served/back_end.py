@@ -46,6 +46,7 @@ class Served(BackEnd):
     takes_base_url = True
     costs_money = True
     key_variable: ClassVar[str]
+    other_key_variable: ClassVar[str] = ""
     url_variable: ClassVar[str]
     default_url: ClassVar[str | None] = None
     optional: ClassVar[tuple[str, ...]]
@@ -58,7 +59,7 @@ class Served(BackEnd):
             raise missing_extra(settings.name, self.prefix)
         self.answers_as = settings.target
         self.dialect = Dialect()
-        self._variable = settings.api_key_env or self.key_variable
+        self._variable = self.variable_of_key(settings)
         self._servers: list[_Server] = []
         self._http: Http | None = None
         self._trial: Request | None = None
@@ -68,8 +69,16 @@ class Served(BackEnd):
         for name in settings.extra_body:
             if name in self.reserved:
                 raise InputError(f"{settings.name}: extra_body cannot set {name}, which the run sets for each call")
+            if getattr(settings, name, None) is not None and name in self.uses:
+                raise InputError(f"{settings.name}: {name} is set twice, once in extra_body")
         if len(self.key) >= SHORTEST_KEY and self.key in json.dumps(settings.extra_body, default=str):
             raise InputError(f"{settings.name}: extra_body is stored with the run, so it cannot hold the key")
+
+    @classmethod
+    def variable_of_key(cls, settings: ModelSettings) -> str:
+        """The environment variable that holds the key."""
+        uses_other = cls.key_variable not in os.environ and cls.other_key_variable in os.environ
+        return settings.api_key_env or (cls.other_key_variable if uses_other else cls.key_variable)
 
     def _key_and_urls(self) -> tuple[str, tuple[str, ...]]:
         name = self.settings.name

@@ -1,6 +1,7 @@
 """Gives a provider's SDK our HTTP client, so that the size limit, key hiding and faults are the same for all."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import httpx2
@@ -8,6 +9,7 @@ import httpx2
 from agentbench.core.errors import Outage
 from agentbench.models.served.faults import HttpError
 from agentbench.models.served.http import Http
+from agentbench.models.served.wire import not_a_reply
 
 T = TypeVar("T")
 # aiohttp sets these itself.
@@ -37,3 +39,12 @@ async def unwrapped(call: Awaitable[T]) -> T:
         if isinstance(error.__cause__, HttpError | Outage):
             raise error.__cause__ from None
         raise
+
+
+@contextmanager
+def reading(kind: str) -> Iterator[None]:
+    """The SDKs take a reply's shape on trust, so one of another shape shows as any of these errors."""
+    try:
+        yield
+    except (ValueError, TypeError, AttributeError, LookupError) as error:
+        raise not_a_reply(kind, f"{type(error).__name__}: {error}") from None

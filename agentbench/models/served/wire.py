@@ -2,11 +2,13 @@
 
 import base64
 import json
+import re
 from typing import Any
 
 from agentbench.core.errors import Outage
 from agentbench.core.image import Picture
 from agentbench.core.model import Request, ToolRequest
+from agentbench.core.reader.thinking import without_reasoning
 
 CHOICE_FIELD = "choice"
 # The likeliest tokens asked for in each place. OpenAI and vLLM allow 20, and some others only 5.
@@ -40,11 +42,12 @@ def schema_of(request: Request) -> dict[str, Any] | None:
 
 
 def chosen(text: str, request: Request) -> str:
-    """The bare choice, where a schema made the model wrap it."""
-    if not request.choices or not text.lstrip().startswith("{"):
+    """The reply with the bare choice, where a schema made the model wrap it. Any inline thinking stays."""
+    visible = without_reasoning(text) if request.choices else ""
+    if not visible.lstrip().startswith("{"):
         return text
     try:
-        return str(json.loads(text)[CHOICE_FIELD])
+        return text.removesuffix(visible) + str(json.loads(visible)[CHOICE_FIELD])
     except (ValueError, KeyError, RecursionError):
         return text
 
@@ -52,3 +55,11 @@ def chosen(text: str, request: Request) -> str:
 def not_a_reply(kind: str, detail: str) -> Outage:
     """For a 200 whose body is something else, as a restarting proxy can send."""
     return Outage(f"the server's reply is not {kind}: {' '.join(detail.split())[:200]!r}", retry=True)
+
+
+def limit_that_fits(asked: int, complaint: str | None) -> int:
+    """For a server that must be sent a limit: the one that it was asked for, or the one that its complaint names."""
+    numbers = complaint and re.search(r"(?:(\d+) \+ )?\b\d+ > (\d+)", complaint)
+    if not numbers or "max_tokens" not in numbers.string:
+        return asked
+    return max(1, min(asked, int(numbers[2]) - int(numbers[1] or 0)))

@@ -19,7 +19,7 @@ from agentbench.core.files import json_digest, read_text, write_whole
 from agentbench.core.image import Array, load_picture
 from agentbench.core.model import Message
 from agentbench.models.huggingface.checkpoint import revision
-from agentbench.models.huggingface.generation import chat_text, load_model
+from agentbench.models.huggingface.loading import chat_text, load_model
 from agentbench.tools.imaging.encoder import mixed_precision
 from agentbench.training.card import Job, Say
 from agentbench.training.examples import equal_strata
