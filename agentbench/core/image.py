@@ -58,7 +58,7 @@ def as_picture(source: "Picture | Image.Image | Array | os.PathLike[str] | str |
     # A copy, since the caller may go on to change their array.
     values = np.array(source)
     if values.dtype.kind not in "buif" or values.ndim < 2:
-        raise InputError(f"an image is a path, an array or a PIL image, not a {type(source).__name__}")
+        raise InputError(f"an image is a path, an array or a PIL image, not {type(source).__name__}")
     if values.shape[2:] not in ((), (1,), (3,), (4,)) or not values.size:
         raise InputError(f"an image array is height x width, with 1, 3 or 4 channels last, not of shape {values.shape}")
     if values.dtype.kind in "if" and np.nanmin(values) < -0.1:

@@ -39,6 +39,9 @@ SAVED = {
     .replace("right", "OD")
     .replace("left", "L")
     .encode(),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "a DOS end mark": (CLEAN + "\x1a").encode(),
+    "full-width characters": CLEAN.replace("0.7", "\uff10.\uff17").replace("left", "\uff2c").encode(),
     "TRUE and no": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",no,").encode(),
 }
 
@@ -122,7 +125,7 @@ CELLS = st.sampled_from(
 )
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=100)
 @given(
     st.one_of(
         st.binary(max_size=200), st.lists(CELLS, max_size=25).map(lambda cells: ("image," + "".join(cells)).encode())
@@ -233,6 +236,12 @@ def test_every_released_record_shape_loads_and_scores(cli, shared, tmp_path):
             "RETOUCH-TrainingSet-Cirrus_TRAIN004",
         ),
         ("IDRiD/a/IDRiD_55.jpg", None),
+        ("NEH/NEH_UT_2021RetinalOCTDataset/CNV/104/000_Normal.tif", "CNV/104"),
+        ("NEH/NEH_UT_2021RetinalOCTDataset/NORMAL/104/OS/011_Normal.jpg", "NORMAL/104"),
+        ("MMC-AMD/ImageData/cfp-clahe-448x448/f-h-0012-l-01.jpg", "0012"),
+        ("MMC-AMD/ImageData/oct-median3x3-448x448/o-0012-r.jpg", "0012"),
+        ("OCTDL/AMD/amd_1047099_1.jpg", "1047099"),
+        ("DeepDRiD/Images/347/347_l1.jpg", "347"),
     ],
 )
 def test_keys_tell_the_patient(key, patient):

@@ -1,5 +1,7 @@
+import io
 import struct
 import zlib
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -8,11 +10,11 @@ import pytest
 from PIL import Image
 from pydicom.dataset import FileMetaDataset
 
-from agentbench.core.errors import BadImage
-from agentbench.core.image import load_picture
-from agentbench.core.tool import Scene
-from agentbench.tools.glaucoma.outline import outline_disc_and_cup
-from agentbench.tools.imaging.landmarks import locate_landmarks
+from agentbench.bench.suites.glaucoma.benchmark import benchmark
+from agentbench.bench.suites.options import DataOptions
+from agentbench.core.errors import BadImage, InputError
+from agentbench.core.files import Unavailable
+from agentbench.core.image import Picture, as_picture, decoded_bytes, load_picture
 from tests.support.data import retina
 from tests.support.server import images_of
 
@@ -72,21 +74,87 @@ FORMS = {
 }
 
 
-def reading(path):
-    scene = Scene(load_picture(path))
-    return locate_landmarks(scene).eye, outline_disc_and_cup(scene).vertical_cdr
-
-
-@pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    retina(1000).save(path := tmp_path_factory.mktemp("clean") / "eye.png")
-    return reading(path)
-
-
 @pytest.mark.parametrize("form", FORMS)
-def test_one_eye_reads_alike_in_every_form_whatever_its_name(form, clean, tmp_path):
-    FORMS[form](retina(1000), path := tmp_path / "глаз 眼.JPG")
-    assert reading(path) == ("left", pytest.approx(clean[1], abs=0.02))
+def test_one_eye_gives_the_same_pixels_in_every_form_whatever_its_name(form, tmp_path):
+    eye = retina(300)
+    FORMS[form](eye, path := tmp_path / "глаз 眼.JPG")
+    clean = eye.convert("L").convert("RGB") if "grey" in form or "inverted" in form else eye
+    # Lossy forms move a level or so. A mirrored or turned eye would differ by ten.
+    assert np.abs(load_picture(path).pixels.astype(int) - np.asarray(clean)).mean() < 1.6
+    assert decoded_bytes(path) == 300 * 300 * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "levels_off"),
+    [("lossless", 0), ("ls", 0), ("12-bit-grey", 1), ("12-bit-colour", 6), ("baseline", 6)],
+)
+def test_compressed_dicom_is_decoded(name, levels_off, root):
+    y, x = np.mgrid[:24, :32]
+    ramps = np.dstack([x * 8] if "grey" in name else [x * 8, y * 10, 255 - x * 4 - y * 4])
+    assert np.abs(load_picture(root / f"tests/fixtures/dicom/jpeg-{name}.dcm").pixels - ramps).max() <= levels_off
+
+
+def test_the_laterality_tag_gives_the_eye_unless_the_data_state_it(root, tmp_path):
+    tags = {"1.2.3": {"ImageLaterality": "L"}, "IM2": {"Laterality": "R"}, "both.dcm": {"ImageLaterality": "B"}}
+    for name, tag in tags.items():
+        file = pydicom.dcmread(root / "tests/fixtures/dicom/jpeg-ls.dcm")
+        file.update(tag)
+        file.save_as(tmp_path / name)
+
+    def eyes(data):
+        items = benchmark.load(DataOptions(data=data)).items
+        return [benchmark.reference(item, load_picture(item.path)).eye for item in items]
+
+    assert eyes(tmp_path) == ["left", "right", None]
+    (tmp_path / "eyes.csv").write_text("image,eye\n1.2.3,right\nIM2,\n")
+    assert eyes(tmp_path / "eyes.csv") == ["right", "right"]
+
+
+@pytest.mark.parametrize("size", [(1001, 667), (130, 900), (224, 300), (90, 60)])
+@pytest.mark.parametrize("stretch", [True, False])
+def test_resizing_gives_pillows_bicubic_pixels_and_png_keeps_them(size, stretch):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)
+    small = Picture(pixels).resized(224, stretch=stretch)
+    expected = Image.fromarray(pixels).resize((small.width, small.height), Image.Resampling.BICUBIC)
+    assert max(small.width, small.height) == 224 and np.array_equal(small.pixels, expected)
+    assert np.array_equal(Image.open(io.BytesIO(small.png())), expected)
+
+
+def test_a_path_an_array_and_a_pil_image_give_one_picture(tmp_path):
+    retina(64).save(path := tmp_path / "eye.png")
+    pixels = np.array(retina(64))
+    forms = [path, str(path), path.read_bytes(), retina(64).convert("RGBA"), pixels, pixels / 255, pixels.astype(int)]
+    pictures = [as_picture(form) for form in forms]
+    pixels[:] = 0
+    assert {picture.digest for picture in pictures} == {load_picture(path).digest}
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("absent.png", "no such file"),
+        (np.zeros((3, 9, 9)), "channels last"),
+        (-np.ones((9, 9)), "negative"),
+        (7, "not int"),
+    ],
+)
+def test_what_is_no_image_is_refused(given, cause):
+    with pytest.raises(InputError, match=cause):
+        as_picture(given)
+
+
+def test_a_file_that_cannot_be_reached_is_an_outage_and_no_bad_image(tmp_path):
+    with pytest.raises(Unavailable, match="cannot be reached"):
+        load_picture(tmp_path / "dropped mount" / "eye.png")
+    assert decoded_bytes(tmp_path / "absent.png") == 0
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError("out of memory"), cv2.error("Insufficient memory")])
+def test_memory_that_runs_out_is_an_outage(error, tmp_path, monkeypatch):
+    retina(64).save(path := tmp_path / "eye.jpg")
+    monkeypatch.setattr(cv2, "imdecode", Mock(side_effect=error))
+    with pytest.raises(Unavailable, match="memory ran out"):
+        load_picture(path)
 
 
 def test_both_jpeg_decoders_give_the_same_pixels(tmp_path):

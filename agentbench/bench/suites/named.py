@@ -99,7 +99,7 @@ def _fellows(table: Table, rows: Sequence[TableRow]) -> dict[int, TableRow]:
         )
 
     def sitting(row: TableRow) -> tuple[str | None, ...]:
-        return tuple(map(row.cells.get, SAME_SITTING))
+        return tuple(map(row.name, SAME_SITTING))
 
     photographed: defaultdict[object, dict[object, TableRow]] = defaultdict(dict)
     for row in rows:

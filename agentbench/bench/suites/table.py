@@ -153,7 +153,9 @@ class Table:
         widest = max((cells for _, cells in start[:MAX_TITLE_ROWS]), key=len, default=())
         found = some((as_text(cell)[:40] for cell in widest), 12)
         mapped = [theirs for theirs in self.options.columns.values() if self.name_of(theirs) == self.key]
-        hint = f"; it has {found}. Name yours with --column {self.key}=NAME" if found else ""
+        hint = f"; it has {found}" if found else ""
+        if found and self.options is not NO_OPTIONS:
+            hint += f". Name yours with --column {self.key}=NAME"
         return InputError(f"{self.path}: no header row with a column named {[*mapped, self.key][0]!r}{hint}")
 
     def _check_mapping(self, headers: Iterable[str]) -> None:

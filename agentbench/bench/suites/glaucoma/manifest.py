@@ -1,6 +1,7 @@
 """A user's table of images and labels."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
@@ -16,6 +17,7 @@ from agentbench.bench.suites.table import Table, TableRow, column_name
 from agentbench.bench.suites.tables.row import plain_word
 from agentbench.core.errors import InputError
 from agentbench.core.image import IMAGE_SUFFIXES
+from agentbench.core.words import some
 from agentbench.tools.glaucoma.geometry import ISNT, rim_order
 
 # The short names are the columns of the glaucoma paper's own manifests.
@@ -72,7 +74,7 @@ def load_manifest(path: Path, options: DataOptions = NO_OPTIONS) -> Dataset:
             raise row.error("the image cell is empty")
         items.append(glaucoma_item(image, _reference(row, name, diagnoses), _masks(row, mask_columns, options.images)))
     items = _once_each(table, with_named_data(items, table, LABELS, every_row=every_row))
-    return Dataset(name, "glaucoma", items, [*table.notes, *_unread_columns(table)])
+    return Dataset(name, "glaucoma", items, [*table.notes, *_unread_columns(table), *_near_namesakes(items)])
 
 
 def _once_each(table: Table, items: list[Item]) -> list[Item]:
@@ -99,6 +101,16 @@ def _unread_columns(table: Table) -> Iterator[str]:
             yield f"{table.path.name}: the column {column!r} is not read as a label; --column glaucoma={column} does."
 
 
+def _near_namesakes(items: list[Item]) -> Iterator[str]:
+    """One patient who is typed in two ways counts as two, which narrows every interval."""
+    spellings: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for item in items:
+        if patient := item.reference.patient:
+            spellings[item.reference.source, plain_word(patient).lstrip("0")].add(patient)
+    if alike := [" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1]:
+        yield f"These are counted as different patients, though they look alike: {some(alike)}."
+
+
 def _reference(row: TableRow, source: str, diagnoses: Mapping[str, bool | None]) -> Reference:
     widths = {name: width for name in ISNT if (width := row.fraction(f"rim_{name}")) is not None}
     columns = {name: text for name in row.values if name not in KNOWN and (text := _kept_text(row, name))}
@@ -108,9 +120,9 @@ def _reference(row: TableRow, source: str, diagnoses: Mapping[str, bool | None])
         glaucoma = glaucoma_in(read_remarks(columns["findings"]))
     return Reference(
         image=row.cells["image"].replace("\\", "/"),
-        source=row.text("source") or source,
-        patient=row.text("patient"),
-        split=(row.text("split") or "").lower() or None,
+        source=row.name("source") or source,
+        patient=row.name("patient"),
+        split=(row.name("split") or "").lower() or None,
         eye=row.choice("eye", EYES),
         glaucoma=glaucoma,
         vertical_cdr=row.fraction("vertical_cdr"),

@@ -16,7 +16,7 @@ MISSING = frozenset({"na", "n/a", "nan", "null", "#n/a", "-", "<na>"})
 
 
 def column_name(header: str) -> str:
-    return re.sub(r"[\s_-]+", "_", header.strip().lower())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", header).strip().lower())
 
 
 def as_text(value: object) -> str:
@@ -27,8 +27,8 @@ def as_text(value: object) -> str:
 
 
 def plain_word(text: str) -> str:
-    """A cell as it is compared: in lower case, and 1.0 as 1."""
-    return re.sub(r"(?<=\d)[.,]0+$", "", " ".join(text.lower().split()))
+    """A cell as it is compared: in lower case and ordinary characters, and 1.0 as 1."""
+    return re.sub(r"(?<=\d)[.,]0+$", "", " ".join(unicodedata.normalize("NFKC", text).lower().split()))
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,11 @@ class TableRow:
             raise self.error(f"{column} holds a {type(self.values[column]).__name__}, where one value belongs")
         return self.cells.get(column)
 
+    def name(self, column: str) -> str | None:
+        """A cell by which rows are grouped, spelt so that names which look the same are the same."""
+        text = self.text(column)
+        return text and " ".join(unicodedata.normalize("NFC", text).split())
+
     def choice(self, column: str, meanings: Mapping[str, T]) -> T | None:
         if (text := self.text(column)) is None:
             return None
@@ -79,7 +84,7 @@ class TableRow:
         if (text := self.text(column)) is None:
             return None
         try:
-            value = float(text.replace(",", "."))
+            value = float(plain_word(text).replace(",", "."))
         except ValueError:
             raise self.error(f"{column} is {text[:80]!r}, not a number") from None
         if not 0 <= value <= 1:
