@@ -60,7 +60,10 @@ class Picture:
         return self.derive(("resized", shape), lambda: self._bicubic(*shape))
 
     def _bicubic(self, width: int, height: int) -> "Picture":
-        """Pillow resizes across and then down, so resizing bands across gives the same pixels as resizing the whole."""
+        """Where Pillow resizes across and then down, resizing bands across gives the same pixels with no whole copy."""
+        # It may go down first where that sheds over twice as many rows as there are columns to shed.
+        if self.height - height > 2 * (self.width - width):
+            return Picture(np.asarray(Image.fromarray(self.pixels).resize((width, height), Image.Resampling.BICUBIC)))
         narrow = Image.new("RGB", (width, self.height))
         for top in range(0, self.height, BAND_ROWS):
             band = Image.fromarray(self.pixels[top : top + BAND_ROWS])

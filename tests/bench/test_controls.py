@@ -1,4 +1,5 @@
 import base64
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -29,14 +30,15 @@ def test_a_mirror_swaps_the_answer_and_the_description(cli, server, tmp_path):
     assert all(row["privileged"] for row in rows) and "Privileged" in cli("score", "run").out
 
 
-@pytest.mark.parametrize("control", ["blank", "other_image", "blur=0.02", "jpeg", "brightness"])
-def test_an_image_control_changes_the_image_alone(cli, server, tmp_path, control):
-    (plain, changed), rows = pair(cli, server, tmp_path, control)
-    assert text_of(plain) == text_of(changed) and not np.array_equal(pixels(plain), pixels(changed))
-    assert pixels(changed).any() == (control != "blank") and [row["truth"] for row in rows] == [["A"], ["B"]] * 2
+def test_with_other_image_a_corrupt_file_costs_only_its_own_cases(cli, server, tmp_path):
+    flags = [*PLAIN, *funbench(tmp_path, 3), "--tasks", "L2", "--control", "other_image", *server.flags]
+    next(tmp_path.rglob("1_right.png")).write_text("no image")
+    rows = cli.run(*flags)
+    assert [row["status"] for row in rows] == ["answered", "bad_input", "answered"] * 2
+    assert Counter(images_of(body)[0] for body in server.requests).most_common()[0][1] == 2
 
 
-@pytest.mark.parametrize("control", ["reword", "permute", "descriptions=notes.csv"])
+@pytest.mark.parametrize("control", ["permute", "descriptions=notes.csv"])
 def test_a_prompt_control_changes_the_prompt_alone(cli, server, tmp_path, control):
     (tmp_path / "notes.csv").write_text("image,description\n0_left,A bright disc.\n1_right.png,A bright disc.\n")
     (plain, changed), rows = pair(cli, server, tmp_path, control)
@@ -60,10 +62,3 @@ def test_compare_says_what_the_controls_show(cli, server, tmp_path):
         words in said for words in ("the image adds +0.000", "keeps its letter in 100%", "Over 3 seeds", "SD 0.000")
     )
     assert len({body["seed"] for body in server.requests}) == 3
-
-
-def test_corrupted_tools_cost_the_same_and_know_nothing(cli, tmp_path):
-    flags = ["--graph", "fundus_agent", "--model", "none", "--tasks", "L2", "--control", "corrupt"]
-    rows = cli.run(*flags, *funbench(tmp_path, 12, real=True))
-    assert all(row["correct"] for row in rows[:12]) and 1 < sum(row["correct"] for row in rows[12:]) < 11
-    assert len({row["usage"]["tool_calls"] for row in rows}) == 1

@@ -135,7 +135,11 @@ def test_gbk_is_read_right_and_said(tmp_path):
 @pytest.mark.parametrize(("word", "encoding"), [("李", "gbk"), ("глаукома", "cp1251"), ("緑内障", "shift_jis")])
 def test_an_encoding_that_cannot_be_told_is_never_garbled_in_silence(tmp_path, word, encoding):
     path = saved(tmp_path / "t.csv", f"image,note\na.png,{word}\n", encoding)
-    assert "--encoding" in read_table(path, "image").notes[0]
+    try:
+        said = read_table(path, "image").notes[0]
+    except InputError as error:
+        said = str(error)
+    assert "--encoding" in said
     table = read_table(path, "image", options=DataOptions(encoding=encoding))
     assert table.rows[0].cells["note"] == word and not table.notes
     with pytest.raises(ValidationError, match="is no encoding"):

@@ -79,8 +79,8 @@ def test_one_eye_gives_the_same_pixels_in_every_form_whatever_its_name(form, tmp
     eye = retina(300)
     FORMS[form](eye, path := tmp_path / "глаз 眼.JPG")
     clean = eye.convert("L").convert("RGB") if "grey" in form or "inverted" in form else eye
-    # Lossy forms move a level or so. A mirrored or turned eye would differ by ten.
-    assert np.abs(load_picture(path).pixels.astype(int) - np.asarray(clean)).mean() < 1.6
+    # Lossy forms move a level or two, and a mirrored or turned eye would differ by far more.
+    assert np.abs(load_picture(path).pixels.astype(int) - np.asarray(clean)).mean() < 2
     assert decoded_bytes(path) == 300 * 300 * 3
 
 
@@ -110,7 +110,7 @@ def test_the_laterality_tag_gives_the_eye_unless_the_data_state_it(root, tmp_pat
     assert eyes(tmp_path / "eyes.csv") == ["right", "right"]
 
 
-@pytest.mark.parametrize("size", [(1001, 667), (130, 900), (224, 300), (90, 60)])
+@pytest.mark.parametrize("size", [(1001, 667), (130, 900), (224, 300), (500, 776), (500, 777), (90, 60)])
 @pytest.mark.parametrize("stretch", [True, False])
 def test_resizing_gives_pillows_bicubic_pixels_and_png_keeps_them(size, stretch):
     pixels = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)

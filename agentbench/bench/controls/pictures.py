@@ -39,10 +39,7 @@ def other_image(trial: Trial, value: float) -> Trial:
 def _of_a_stranger(trial: Trial) -> tuple[Picture, dict[str, Picture]]:
     """The pictures of the first other patient whose files decode. A further image that they lack is black."""
     own = trial.case
-    others = [
-        o if hasattr(o, "images") else replace(trial.item, path=o, images={}) for o in trial.others or [trial.other]
-    ]
-    for other in sorted(others, key=lambda other: len(own.images.keys() - other.images.keys())):
+    for other in sorted(trial.others, key=lambda other: len(own.images.keys() - other.images.keys())):
         try:
             picture = load_picture(other.path)
             images = {

@@ -20,9 +20,8 @@ class Trial:
     case: Case
     reference: Reference
     seed: int
-    other: Any = None
+    others: Sequence[Item] = ()
     description: str | None = None
-    others: Sequence[Any] = ()
     tools: Mapping[str, Tool[Any]] = field(default_factory=built_in_tools)
     tool_overrides: Mapping[str, Tool[Any]] = field(default_factory=dict)
     blind: bool = False

@@ -32,6 +32,7 @@ def _load(options: DataOptions) -> Dataset:
 benchmark = Benchmark(
     "funbench",
     _load,
+    description="FunBench's task files, or those that `agentbench prepare questions` builds.",
     recognises=lambda path: bool(task_files(path)),
     image_size=PROTOCOL_PX,
     stretch=True,

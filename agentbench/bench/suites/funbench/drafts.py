@@ -9,7 +9,7 @@ from agentbench.bench.items import Item, Reference
 from agentbench.bench.suites.drawn_lesions import drawn_burdens
 from agentbench.bench.suites.glaucoma.disease_labels import disease_labels, findings_of, retinopathy_grade
 from agentbench.bench.suites.masks import read_drawn
-from agentbench.bench.suites.selection import shuffled_place
+from agentbench.bench.suites.sampling import shuffled_place
 from agentbench.core.errors import InputError
 from agentbench.core.image import load_picture
 from agentbench.tools.glaucoma.geometry import ISNT

@@ -15,7 +15,8 @@ from agentbench.bench.suites.funbench.wordings import WORDINGS
 from agentbench.bench.suites.glaucoma.disease_labels import disease_labels
 from agentbench.bench.suites.glaucoma.photographs import load_photographs
 from agentbench.bench.suites.options import NO_OPTIONS, DataOptions
-from agentbench.bench.suites.selection import Selection, select, shuffled_place
+from agentbench.bench.suites.sampling import shuffled_place
+from agentbench.bench.suites.selection import Selection, select
 from agentbench.core.case import Question
 from agentbench.core.errors import InputError, unknown
 from agentbench.core.files import write_whole

@@ -11,7 +11,6 @@ from agentbench.bench.items import Dataset, Item, Masks, Reference
 from agentbench.bench.suites.funbench.records import TaskFile, TaskRecord, under_the_root
 from agentbench.bench.suites.funbench.sources import idrid_masks, patient_of
 from agentbench.bench.suites.funbench.wordings import wordings_of
-from agentbench.bench.suites.summary import missing_by_source as missing_by_source
 from agentbench.core.case import Question
 from agentbench.core.errors import InputError, invalid
 from agentbench.core.files import read_json, require, walk
@@ -53,10 +52,10 @@ def load_funbench(path: Path, images: Path | None) -> Dataset:
         items.extend(maker.items(file, content.data))
     if not items:
         raise InputError(f"{path}: the task files hold no questions")
-    return Dataset("own questions" if is_own else "FunBench", "funbench", items, described_notes=garbled_note(items))
+    return Dataset("own questions" if is_own else "FunBench", "funbench", items, described_notes=_garbled(items))
 
 
-def garbled_note(items: list[Item]) -> list[str]:
+def _garbled(items: list[Item]) -> list[str]:
     count = sum(bool(item.described and GARBLED.search(item.described)) for item in items)
     return [f"{count} released descriptions are garbled. They are sent as released."] if count else []
 

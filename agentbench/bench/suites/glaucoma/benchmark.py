@@ -43,4 +43,11 @@ def _with_outline(reference: Reference, outline: Outline | None, picture: Pictur
     return reference.model_copy(update={**derived, "outline": outline, "side_is_ours": ours})
 
 
-benchmark = Benchmark("glaucoma", _load, recognises=lambda path: True, reference=_completed, scorer=GlaucomaScorer)
+benchmark = Benchmark(
+    "glaucoma",
+    _load,
+    description="Photographs in a folder, a manifest or a known data set, each asked about glaucoma.",
+    recognises=lambda path: True,
+    reference=_completed,
+    scorer=GlaucomaScorer,
+)
