@@ -124,4 +124,3 @@ class Reply(Frozen):
 
 
 Send = Callable[[Request], Awaitable[Reply]]
-Model = Any

@@ -6,11 +6,12 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from agentbench.core.budget import PROTOCOL_TOKENS as PROTOCOL_TOKENS
-from agentbench.core.budget import Reservation, Wish
+from agentbench.core.budget import Wish
 from agentbench.core.case import Case
 from agentbench.core.errors import NoModel, Outage, Refused, unknown
 from agentbench.core.model import Message, Reply, Request
 from agentbench.core.model_client import ModelClient
+from agentbench.core.model_exchange import Exchange
 from agentbench.core.model_images import blank_like, sized_messages
 from agentbench.core.model_probabilities import (
     STATED_TOKENS_PER_OPTION,
@@ -21,8 +22,7 @@ from agentbench.core.model_probabilities import (
 )
 from agentbench.core.model_sender import charged_output
 from agentbench.core.model_thinking import Thinking, stopped, thinking_tokens, within_limits, without_thought
-from agentbench.core.recording import Conditions, Recording, current_step
-from agentbench.core.trace import ModelCall, Turn
+from agentbench.core.recording import Conditions, Recording
 
 # Input tokens kept for the evidence that an agent adds to the question when it answers.
 EVIDENCE_TOKENS = 400
@@ -71,15 +71,10 @@ class ModelCalls:
                 request = replace(request, messages=asking_for_stated(request.messages, question))
                 max_visible = max_visible and max_visible + STATED_TOKENS_PER_OPTION * len(question.options)
             request = replace(request, seed=self._seed(client, request))
-            request, held, reply, cached = await self._call(client, request, max_visible, share, final)
-            whole = stopped(reply, wanted.stop)
-            # The tokens that follow a stop sequence are charged, but they say nothing of the length before it.
-            reply = within_limits(reply, held.output_tokens, max_visible)
-            reply = whole if len(whole.text) <= len(reply.text) else reply
-            self._record(role, client, request, held, reply, cached, was_cut=reply is not whole)
-            if reply.truncated:
-                has_room = (reply.output_tokens or 0) < held.output_tokens and reply is not whole
-                self._recording.meter.limits_hit.add("max_tokens" if has_room else held.bound)
+            made = await self._call(client, request, max_visible, share, final)
+            limited = within_limits(made.reply, made.held.output_tokens, max_visible)
+            reply = stopped(limited, wanted.stop)
+            self._record(role, client, made, reply)
             if reply.refusal:
                 raise Refused(reply.refusal)
         return with_stated(reply, question) if probability == "stated" else reply
@@ -100,8 +95,8 @@ class ModelCalls:
 
     async def _call(
         self, client: ModelClient, request: Request, max_visible: int | None, share: float, final: bool
-    ) -> tuple[Request, Reservation, Reply, bool]:
-        """Reserve and send. Gives what was sent and held, the reply, and whether it came from the cache."""
+    ) -> Exchange:
+        """Reserve and send."""
         meter, thinking = self._recording.meter, client.thinking
         allowance = self._allowance(client)
         wish = Wish(
@@ -135,7 +130,7 @@ class ModelCalls:
             self._recording.note("the model was cut off while it thought, so it is asked again with room for that")
             meter.release(held)
             return await self._call(client, request, max_visible, share, final)
-        return sent, held, reply, cached
+        return Exchange(sent, held, reply, cached)
 
     def _allowance(self, client: ModelClient) -> int:
         return client.thinking.allowance(self._longest_thought[client]) if client.thinking else 0
@@ -159,58 +154,15 @@ class ModelCalls:
         self._sampled[key] += 1
         return (seed + self._sampled[key] + int(key[:8], 16)) % 2**31
 
-    def _record(
-        self,
-        role: str | None,
-        client: ModelClient,
-        request: Request,
-        held: Reservation,
-        reply: Reply,
-        cached: bool,
-        *,
-        was_cut: bool,
-    ) -> None:
-        """Charge the call and trace it."""
-        meter = self._recording.meter
-        outputs = charged_output(reply, held.output_tokens)
-        spent = meter.settle(held, reply.input_tokens, outputs, reply.cached_input_tokens)
+    def _record(self, role: str | None, client: ModelClient, made: Exchange, used: Reply) -> None:
+        """Charge a call and trace it. `used` is as much of its reply as the node gets."""
+        meter, reply = self._recording.meter, made.reply
+        outputs = charged_output(reply, made.held.output_tokens)
+        spent = meter.settle(made.held, reply.input_tokens, outputs, reply.cached_input_tokens)
         meter.usage.seconds += reply.seconds
-        thought = min(reply.thinking_tokens or 0, spent.output_tokens)
-        self._longest_thought[client] = max(self._longest_thought[client], thought)
-        notes = []
-        if reply.input_tokens is None or reply.output_tokens is None:
-            notes.append("usage was not reported, so a high estimate is charged")
-        if was_cut:
-            notes.append(f"the reply ran past its limit ({reply.output_tokens} tokens reported) and was cut")
-        if reply.refusal:
-            notes.append(f"refused: {reply.refusal}")
-        self._recording.sent.update({image.digest: image for image in request.images})
-        call = ModelCall(
-            step=current_step(),
-            messages=tuple(map(_turn, request.messages)),
-            max_tokens=held.output_tokens,
-            offered=request.choices or tuple(tool.name for tool in request.tools),
-            reply=reply.text,
-            reasoning=reply.reasoning,
-            tool_calls=tuple(map(str, reply.tool_calls)),
-            truncated=reply.truncated,
-            input_tokens=spent.input_tokens,
-            output_tokens=spent.output_tokens,
-            thinking_tokens=thought,
-            cached_input_tokens=reply.cached_input_tokens,
-            seconds=reply.seconds,
-            cached=cached,
-            role=role,
-            model=client.label,
-            answered_as=reply.model,
-            sampling=reply.sampling or {},
-            dollars=spent.dollars,
-            notes=tuple(notes),
-            left=meter.left(),
-        )
-        self._recording.add(call)
-
-
-def _turn(message: Message) -> Turn:
-    text = "\n".join([message.text, *map(str, message.tool_calls)]).strip() if message.tool_calls else message.text
-    return Turn(role=message.role, text=text, images=tuple(image.digest for image in message.images))
+        if used.truncated:
+            had_room = used.text != reply.text and outputs < made.held.output_tokens
+            meter.limits_hit.add("max_tokens" if had_room else made.held.bound)
+        self._longest_thought[client] = max(self._longest_thought[client], reply.thinking_tokens or 0)
+        self._recording.sent.update({image.digest: image for image in made.request.images})
+        self._recording.add(made.event(used, spent, role, client.label, meter.left()))

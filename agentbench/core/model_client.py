@@ -10,7 +10,7 @@ from agentbench.core.errors import InputError, Outage
 from agentbench.core.files import json_digest
 from agentbench.core.model import Ability, Reply, Request
 from agentbench.core.model_back_end import BackEnd
-from agentbench.core.model_cache import ReplyCache as ReplyCache
+from agentbench.core.model_cache import ReplyCache
 from agentbench.core.model_gate import Gate
 from agentbench.core.model_identity import is_same_model
 from agentbench.core.model_probabilities import condensed
@@ -31,7 +31,7 @@ class ModelClient:
         model: BackEnd,
         prices: Prices | None = None,
         cache: ReplyCache | None = None,
-        *old: Any,
+        *,
         concurrency: int | None = None,
         outage_seconds: float | None = None,
         said: Callable[[str], None] = lambda text: None,
@@ -45,7 +45,7 @@ class ModelClient:
         self.cache = cache
         self._code = code
         gate = Gate(
-            concurrency or (old[1]._value if old else model.concurrency),
+            concurrency or model.concurrency,
             model.settings.requests_per_minute,
             OUTAGE_SECONDS if outage_seconds is None else outage_seconds,
             lambda text: said(f"{self.label}: {text}"),

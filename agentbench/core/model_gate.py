@@ -13,6 +13,8 @@ from agentbench.core.errors import Outage
 
 LONGEST_BACKOFF_SECONDS = 15.0
 JITTER = 1.3
+# So many failures in a row are an outage. Fewer are retried each on its own, unless the server asks for a pause.
+OUTAGE_FAILURES = 3
 
 
 def backoff(first_seconds: float, failures: int) -> float:
@@ -23,7 +25,7 @@ def backoff(first_seconds: float, failures: int) -> float:
 class Gate:
     """The state of one model's service, which all of its requests share.
 
-    A failure pauses every request, and then one goes ahead alone until it is answered. A rate limit also halves
+    An outage pauses every request, and then one goes ahead alone until it is answered. A rate limit also halves
     the concurrency, which grows back by one for each round of replies.
     """
 
@@ -41,7 +43,7 @@ class Gate:
         self._queue: deque[asyncio.Future[None]] = deque()
         self._down_since: float | None = None
         self._paused_at = self._resume_at = 0.0
-        self._pauses = 0
+        self._pauses = self._failures_in_a_row = 0
         self._replies_at_this_limit = 0
 
     @asynccontextmanager
@@ -82,6 +84,7 @@ class Gate:
     def answered(self, sent_at: float) -> None:
         """Note a reply. One to a request that was sent before the pause says nothing of the service now."""
         self.replies += 1
+        self._failures_in_a_row = 0
         if sent_at < self._paused_at:
             return
         if self._down_since is not None:
@@ -93,8 +96,15 @@ class Gate:
             self.limit += 1
             self._replies_at_this_limit = 0
 
-    def failed(self, outage: Outage, sent_at: float, first_wait: float) -> float:
-        """Pause the model for a passing fault, and give the seconds until it resumes. Raises if patience is spent."""
+    def failed(self, outage: Outage, sent_at: float, first_wait: float) -> float | None:
+        """Note a passing fault, and give the seconds for which the model is paused, if it is.
+
+        Raises once the outage has lasted for all of its patience.
+        """
+        self._failures_in_a_row += 1
+        asks_for_pause = outage.status == 429 or outage.wait is not None
+        if self._failures_in_a_row < OUTAGE_FAILURES and self._down_since is None and not asks_for_pause:
+            return None
         now = time.monotonic()
         if sent_at < self._paused_at:
             return max(0.0, self._resume_at - now)

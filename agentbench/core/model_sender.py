@@ -16,6 +16,9 @@ from agentbench.core.model_gate import Gate, backoff
 LONE_FAILURES = 8
 # Before the first reply, an address that gives no HTTP status is taken to be wrong after this many attempts.
 FIRST_ATTEMPTS = 2
+# A reply without usage is charged at least this many tokens, and one for so many bytes: twice what English takes.
+UNREPORTED_TOKENS = 256
+UNREPORTED_BYTES_PER_TOKEN = 2
 
 
 @dataclass
@@ -33,7 +36,19 @@ class Ledger:
         return Ledger(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
+@dataclass
+class _Failures:
+    """One request's failed attempts. `alone` counts those while others were answered, as `replies` shows."""
+
+    replies: int
+    count: int = 0
+    alone: int = 0
+    since: float | None = None
+
+
 class Sender:
+    """`first_wait` is the seconds before a first retry."""
+
     def __init__(self, model: BackEnd, gate: Gate, prices: Prices | None, first_wait: float) -> None:
         self.ledger = Ledger()
         self._model = model
@@ -43,42 +58,39 @@ class Sender:
 
     async def send(self, request: Request, note: Callable[[str], None]) -> Reply:
         """The reply, after as many attempts as the outage takes. A refusal comes back as a reply."""
-        gate = self._gate
-        attempts = lone_failures = 0
-        replies_before = gate.replies
-        failing_since = None
+        failures = _Failures(self._gate.replies)
         while True:
-            attempts += 1
-            async with gate.turn():
+            async with self._gate.turn():
                 sent_at = time.monotonic()
                 try:
                     reply = await self._attempt(request)
                 except Outage as outage:
                     self.ledger.failures += 1
-                    if outage.fatal:
-                        gate.closed = outage
-                    is_wrong_address = not gate.replies and outage.status is None and attempts >= FIRST_ATTEMPTS
-                    if not outage.retry or is_wrong_address:
-                        raise
-                    failing_since = failing_since or time.monotonic()
-                    is_alone = attempts > 1 and gate.replies > replies_before
-                    replies_before = gate.replies
-                    if is_alone and outage.status != 429:
-                        lone_failures += 1
-                        if lone_failures >= LONE_FAILURES:
-                            raise
-                        wait = outage.wait or backoff(self._first_wait, lone_failures)
-                        own_wait = min(wait, gate.patience)
-                    else:
-                        wait = gate.failed(outage, sent_at, self._first_wait)
-                        own_wait = 0.0
-                    if is_alone and time.monotonic() - failing_since > gate.patience:
-                        raise
-                    note(f"attempt {attempts} failed, retrying in {wait:.1f} s: {outage}")
+                    wait = self._wait_after(outage, failures, sent_at)
+                    note(f"attempt {failures.count} failed, retrying in {wait:.1f} s: {outage}")
                 else:
-                    gate.answered(sent_at)
+                    self._gate.answered(sent_at)
                     return self._charged(request, reply)
-            await asyncio.sleep(own_wait)
+            await asyncio.sleep(wait)
+
+    def _wait_after(self, outage: Outage, failures: _Failures, sent_at: float) -> float:
+        """The seconds until this request's next attempt. Raises if there is to be none."""
+        gate = self._gate
+        if outage.fatal:
+            gate.closed = outage
+        failures.count += 1
+        failures.since = failures.since or time.monotonic()
+        is_wrong_address = not gate.replies and outage.status is None and failures.count >= FIRST_ATTEMPTS
+        if not outage.retry or is_wrong_address:
+            raise outage
+        others_were_answered = failures.count > 1 and gate.replies > failures.replies
+        failures.replies = gate.replies
+        if others_were_answered:
+            failures.alone += outage.status != 429
+            if failures.alone >= LONE_FAILURES or time.monotonic() - failures.since > gate.patience:
+                raise outage
+        pause = gate.failed(outage, sent_at, self._first_wait)
+        return backoff(self._first_wait, failures.count) if pause is None else pause
 
     async def _attempt(self, request: Request) -> Reply:
         self.ledger.requests += 1
@@ -106,15 +118,12 @@ class Sender:
         return reply
 
 
-# A reply without usage is charged at least this many tokens, and one for so many bytes: twice what English takes.
-UNREPORTED_TOKENS = 256
-UNREPORTED_BYTES_PER_TOKEN = 2
-
-
 def charged_output(reply: Reply, granted: int) -> int:
     """The output tokens that a reply reported, or else a high estimate."""
     if reply.output_tokens is not None:
         return reply.output_tokens
+    if reply.refusal:
+        return 0
     if reply.truncated:
         return granted
     size = len((reply.visible + reply.reasoning).encode())

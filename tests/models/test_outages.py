@@ -1,6 +1,7 @@
 """Waiting out a service, on a clock that jumps ahead whenever everything sleeps."""
 
 import asyncio
+import itertools
 import selectors
 import time
 
@@ -108,3 +109,9 @@ def test_a_wrong_address_fails_at_once_and_a_server_that_is_loading_is_waited_fo
 def test_a_rate_limit_spaces_the_requests(ask):
     ask(service := Service(lambda *_: None, requests_per_minute=6), 3)
     assert [at for at, _ in service.log] == pytest.approx([1, 11, 21, 31], abs=0.1)
+
+
+def test_scattered_faults_pause_nothing(ask):
+    attempts = itertools.count()
+    service = Service(lambda *_: next(attempts) % 10 == 5 and Outage("blip", retry=True, status=502))
+    assert ask(service, 160) == (["A"] * 160, []) and service.log[-1][0] < 25

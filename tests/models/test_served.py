@@ -9,7 +9,7 @@ from agentbench.core.errors import InputError, Outage, Refused
 from agentbench.models.served.secrets import Secrets
 from tests.support.calls import OneCase, answered, with_model
 from tests.support.data import funbench
-from tests.support.server import RESET, Handler, Raw, Server, completion, images_of
+from tests.support.server import RESET, Handler, Raw, Server, completion, images_of, tool_call
 
 KEY = "sk-test-0123456789abcdef"
 PLAIN = ("--graph", "single_shot")
@@ -276,3 +276,13 @@ def test_a_key_in_the_address_reaches_no_file(cli, server, tmp_path):
     outcome = cli("run", *PLAIN, "--model", "openai:m", "--base-url", url, "--out", "run", code=1)
     assert len(server.requests) == 1 and KEY not in outcome.out + outcome.err + cli("trace", "run").out
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_a_500_to_a_probe_is_a_lack_only_if_it_lasts(server):
+    def tools_after(faults):
+        left = iter([Raw(500, "tools param requires --jinja flag")] * faults)
+        server.trial = lambda body: next(left, tool_call("read_clock")) if "tools" in body else "ready"
+        _, case = answered({"name": "openai:m", "base_url": server.url}, probe_abilities=True, outage_seconds=30)
+        return "tools" in case.context.abilities
+
+    assert [tools_after(1), tools_after(1000)] == [True, False]

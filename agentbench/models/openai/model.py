@@ -108,7 +108,3 @@ class ServedModel(Served):
     @classmethod
     def image_tokens(cls, settings: ModelSettings, image: Picture) -> int:
         return tokens_by_name(settings.target, image) or super().image_tokens(settings, image)
-
-
-def estimate_tokens(request: Request) -> int:
-    return ServedModel.estimate_offline(ServedModel.settings, request)

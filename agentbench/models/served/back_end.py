@@ -63,6 +63,7 @@ class Served(BackEnd):
         self._servers: list[_Server] = []
         self._http: Http | None = None
         self._trial: Request | None = None
+        self._is_probing = False
         self.key, self.urls = self._key_and_urls()
         for url in self.urls:
             check_url(url, self.key)
@@ -123,6 +124,7 @@ class Served(BackEnd):
     async def preflight(self, send: Send, *, probe_abilities: bool) -> Reply:
         reply = await learn_dialect(self, send, self._servers[0].connection)
         self._trial = trial_request(with_image=False)
+        self._is_probing = True
         found: set[Ability] = {"logprobs"} if reply.tokens else set()
         if await shows("schema", send):
             found.add("schema")
@@ -130,6 +132,7 @@ class Served(BackEnd):
             found.add("tools")
         if probe_abilities and await self.holds_to_choices(send):
             found.add("choice")
+        self._is_probing = False
         self.abilities = frozenset(found)
         return reply
 
@@ -170,20 +173,28 @@ class Served(BackEnd):
             # The budget may allow more output than the model's context or its own limit does.
             if limit_complaint is None and (error.says(LIMIT_TOO_LARGE) or error.says(TOO_LONG)):
                 return await self._exchange(connection, request, error.text)
-            if error.is_unexplained_403 and await self._key_still_works(connection):
+            if error.is_unexplained_403 and await self._passes(connection, self._trial):
                 raise Refused(f"the provider declined it ({error})") from None
+            # Some servers answer 500 to an ability that they lack.
+            may_be_lack = self._is_probing and error.status == 500
+            if (
+                may_be_lack
+                and await self._passes(connection, self._trial)
+                and not await self._passes(connection, request)
+            ):
+                raise Outage(str(error), status=error.status) from None
             raise error.meaning(self._variable) from None
 
-    async def _key_still_works(self, connection: Any) -> bool:
-        if self._trial is None:
+    async def _passes(self, connection: Any, request: Request | None) -> bool:
+        """Whether the server takes a request now. The trial tells a fault of one request from one of the service."""
+        if request is None:
             return False
         try:
-            await self.ask(connection, self._trial, None)
+            await self.ask(connection, request, None)
         except HttpError as error:
-            if error.status in (401, 403):
-                return False
-            if not error.says(CUT_OFF):
+            if error.status in (429, 502, 503, 504):
                 raise error.meaning(self._variable) from None
+            return error.says(CUT_OFF)
         return True
 
     async def close(self) -> None:
