@@ -4,90 +4,122 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from agentbench.agents.evidence import with_evidence
+from agentbench.agents.json_replies import object_in
+from agentbench.agents.prompts import render
+from agentbench.agents.sharing import share_of
 from agentbench.core.context import Context
-from agentbench.core.errors import BudgetExhausted, Declined
+from agentbench.core.errors import BudgetExhausted
 from agentbench.core.model import Message, Reply, ToolRequest, ToolSpec
-from agentbench.core.model_calls import PROTOCOL_TOKENS
-from agentbench.core.reader import without_reasoning
-from agentbench.core.tool import Tool, View
 
 ANSWER = "answer"
-CHOOSE = "Do not answer yet. Choose the next action:\n{menu}\n- answer: Give the answer now.\nReply with its name only."
-CHOICE_TOKENS = 24
+NO_CHOICE = "the model made no tool call and named no action, so it answers now"
 # These end a loop that no budget ends.
-MAX_CALLS, MAX_REPEATS = 40, 3
+MAX_CALLS = 40
+MAX_REPEATS = 3
 
 
-async def next_action(
-    context: Context,
-    messages: Sequence[Message],
-    tools: Sequence[ToolSpec],
-    max_tokens: int = PROTOCOL_TOKENS,
-    temperature: float = 0.0,
-) -> Reply:
-    """A reply with tool calls, or else the last word. Raises BudgetExhausted only if that cannot be paid for."""
-    made = [(call.name, call.arguments) for message in messages for call in message.tool_calls]
-    if len(made) >= MAX_CALLS or any(made.count(call) >= MAX_REPEATS for call in made):
-        context.note("the model is going round in circles, so it must answer now")
-    elif tools and context.left.get("tool_calls", 1) > 0:
-        with suppress(BudgetExhausted):
-            if "tools" in context.abilities:
-                return await context.ask(messages, tools=tools, max_tokens=max_tokens, temperature=temperature)
-            unused = [tool for tool in tools if tool.name not in dict(made)]
-            if unused and (name := await _choose(context, messages, unused)) != ANSWER:
-                return Reply(text="", tool_calls=(ToolRequest(id=f"call_{len(made)}", name=name),))
-    reply = await context.ask(_flattened(messages), max_tokens=max_tokens, temperature=temperature, final=True)
-    return reply.model_copy(update={"tool_calls": ()})
+@dataclass
+class Chooser:
+    """One turn of an agent. `replies` keeps every reply that the turn took.
+
+    `failed` is set where the model could neither call a tool nor name one.
+    """
+
+    context: Context
+    role: str | None = None
+    max_tokens: int | None = None
+    temperature: float = 0.0
+    stop: Sequence[str] = ()
+    replies: list[Reply] = field(default_factory=list)
+    failed: bool = False
+
+    async def next_action(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
+        """A reply with tool calls, or else the last word. Raises BudgetExhausted only if that cannot be paid for."""
+        made = [(call.name, call.arguments) for message in messages for call in message.tool_calls]
+        if len(made) >= MAX_CALLS or any(made.count(call) >= MAX_REPEATS for call in made):
+            self.context.note("the model is going round in circles, so it must answer now")
+        elif tools and self.context.left.get("tool_calls", 1) > 0:
+            with suppress(BudgetExhausted):
+                if "tools" in self.context.abilities_of(self.role):
+                    return await self._ask(messages, tools=tools, max_tokens=self.max_tokens, stop=self.stop)
+                if call := await self._pick(messages, tools, [name for name, _ in made]):
+                    return Reply(text="", tool_calls=(call,))
+        return await self.last_word(messages)
+
+    async def last_word(self, messages: Sequence[Message], schema: dict[str, Any] | None = None) -> Reply:
+        """A call that offers no tool, and may spend all that is left."""
+        flat = self._flattened(messages)
+        if schema:
+            flat = _ending_with(flat, render(self.context, "reply_in_json", schema=json.dumps(schema)))
+        reply = await self._ask(flat, max_tokens=self.max_tokens, stop=self.stop, schema=schema, final=True)
+        return reply.model_copy(update={"tool_calls": ()})
+
+    async def _ask(self, messages: Sequence[Message], **settings: Any) -> Reply:
+        reply = await self.context.ask(messages, model=self.role, temperature=self.temperature, **settings)
+        self.replies.append(reply)
+        return reply
+
+    async def _pick(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], used: list[str]
+    ) -> ToolRequest | None:
+        """The model names a tool, and then gives its arguments if it takes any. None is its choice to answer."""
+        menu = {tool.name: tool for tool in tools if tool.name not in used or tool.parameters.get("properties")}
+        if not menu:
+            return None
+        context, flat = self.context, self._flattened(messages)
+        names = [*menu, ANSWER]
+        asked = _ending_with(flat, render(context, "choose_tool", tools=list(menu.values())))
+        reply = await self._ask(asked, choices=names, max_tokens=None, share=share_of(context, 2))
+        name = _named_in(reply.text, names)
+        if name is None:
+            self.failed = True
+            context.note(NO_CHOICE)
+        if name is None or name == ANSWER:
+            return None
+        arguments = "{}"
+        if name in menu and menu[name].parameters.get("properties"):
+            arguments = await self._arguments(flat, menu[name])
+        return ToolRequest(id=f"call_{len(used)}", name=name, arguments=arguments)
+
+    async def _arguments(self, messages: Sequence[Message], tool: ToolSpec) -> str:
+        request = render(self.context, "tool_arguments", tool=tool, schema=json.dumps(tool.parameters))
+        reply = await self._ask(
+            _ending_with(messages, request), schema=tool.parameters, max_tokens=None, share=share_of(self.context, 1)
+        )
+        given = object_in(reply.text)
+        return reply.text if given is None else json.dumps(given)
+
+    def _flattened(self, messages: Sequence[Message]) -> list[Message]:
+        """The tool results moved into the question, for a model or a call that takes no tool messages."""
+        names = {call.id: call.name for message in messages for call in message.tool_calls}
+        if not names:
+            return list(messages)
+        start = next(index for index, message in enumerate(messages) if message.tool_calls)
+        *earlier, question = messages[:start] or [Message("")]
+        later = messages[start:]
+        results = [f"{names.get(m.tool_call_id or '', 'tool')}: {m.text}" for m in later if m.role == "tool"]
+        views = [image for message in later for image in message.images]
+        remarks = [m.text for m in later if not (m.images or m.tool_calls or m.role == "tool")]
+        text = "\n".join([render(self.context, "tool_results", evidence=results, request=question.text), *remarks])
+        # Servers limit the images in a prompt, so only the latest view is kept.
+        return [*earlier, replace(question, text=text, images=(*question.images, *views[-1:]))]
 
 
-async def _choose(context: Context, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
+def _ending_with(messages: Sequence[Message], request: str) -> list[Message]:
+    *earlier, last = messages
+    if last.role != "user":
+        return [*messages, Message(request)]
+    return [*earlier, replace(last, text=f"{last.text}\n\n{request}")]
+
+
+def _named_in(text: str, names: Sequence[str]) -> str | None:
     """A server that cannot hold a reply to the list may say anything. A made-up name is an unknown tool."""
-    *earlier, last = _flattened(messages)
-    menu = "\n".join(f"- {tool.name}: {tool.description}" for tool in tools)
-    names = [*(tool.name for tool in tools), ANSWER]
-    asked = replace(last, text=f"{last.text}\n\n{CHOOSE.format(menu=menu)}")
-    reply = await context.ask([*earlier, asked], choices=names, max_tokens=CHOICE_TOKENS)
-    words = re.findall(r"\w+", without_reasoning(reply.text))
-    return next((word for word in words if word in names or "_" in word), ANSWER)[:80]
-
-
-def _flattened(messages: Sequence[Message]) -> list[Message]:
-    """The tool results moved into the question, for a model or a call that takes no tool messages."""
-    names = {call.id: call.name for message in messages for call in message.tool_calls}
-    if not names:
-        return list(messages)
-    start = next(index for index, message in enumerate(messages) if message.tool_calls)
-    *earlier, question = messages[:start] or [Message("")]
-    later = messages[start:]
-    results = [f"{names.get(m.tool_call_id or '', 'tool')}: {m.text}" for m in later if m.role == "tool"]
-    views = [image for message in later for image in message.images]
-    remarks = [m.text for m in later if not (m.images or m.tool_calls or m.role == "tool")]
-    text = "\n".join([with_evidence(results, question.text), *remarks])
-    # Servers limit the images in a prompt, so only the latest view is kept.
-    return [*earlier, replace(question, text=text, images=(*question.images, *views[-1:]))]
-
-
-async def perform(context: Context, call: ToolRequest, tool: Tool[Any] | None = None) -> tuple[str, View | None]:
-    """What to tell the model, and a view to show it. A call that cannot be made is charged all the same."""
-    try:
-        if (tool := tool or context.tools.get(call.name)) is None:
-            context.reject(call.name[:80], problem := "there is no such tool")
-        elif not _is_empty(call.arguments):
-            context.reject(call.name, problem := "this tool takes no arguments")
-        else:
-            result = await context.use(tool, again=True)
-            return tool.tell(result), result if isinstance(result, View) else None
-    except (BudgetExhausted, Declined) as refusal:
-        problem = str(refusal)
-    return f"No result: {problem}.", None
-
-
-def _is_empty(arguments: str) -> bool:
-    try:
-        return not json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
-        return False
+    words = re.findall(r"[\w-]+", text)
+    tools = [word for word in words if word != ANSWER and (word in names or "_" in word)]
+    if tools:
+        return str(tools[0][:80])
+    # "Answer: B" is an answer to the question, by a model that did not follow the request to choose.
+    return ANSWER if [word.lower() for word in words] == [ANSWER] or ANSWER in words[-1:] else None

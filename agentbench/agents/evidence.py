@@ -1,7 +1,11 @@
-"""Words the findings for a model or a reader. Every prompt takes its evidence from here."""
+"""Puts each finding into words. Prompts, reports, the terminal and the viewer all take them from here."""
+
+import json
+from collections.abc import Sequence
 
 from agentbench.agents.findings import Findings
 from agentbench.tools.glaucoma.heads import Sign
+from agentbench.tools.glaucoma.isnt import rule_in_words
 
 SIGN_NAMES: dict[Sign, str] = {
     "notching": "notching",
@@ -11,6 +15,9 @@ SIGN_NAMES: dict[Sign, str] = {
     "beta_zone_atrophy": "beta-zone atrophy",
     "disc_haemorrhage": "disc haemorrhage",
 }
+# A difference in vertical CDR between the eyes that few healthy people reach (Foster et al. 2002, ISGEO).
+CDR_ASYMMETRY = 0.2
+DIAGNOSES = {True: "glaucoma", False: "no glaucoma"}
 
 
 def quality_text(found: Findings) -> str:
@@ -20,9 +27,37 @@ def quality_text(found: Findings) -> str:
     return f"{verdict}, {found.eye} eye" if found.eye else verdict
 
 
-def cdr_text(found: Findings) -> str:
-    ratios = {"vertical": found.vertical_cdr, "horizontal": found.horizontal_cdr}
-    return ", ".join(f"{axis} {ratio:.2f}" for axis, ratio in ratios.items() if ratio is not None)
+def cdr_text(found: Findings, *, intervals: bool = False) -> str:
+    parts = []
+    for axis in ("vertical", "horizontal"):
+        ratio, interval = found[f"{axis}_cdr"], found[f"{axis}_cdr_interval"]
+        if ratio is not None:
+            spread = f" (90% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval and intervals else ""
+            parts.append(f"{axis} {ratio:.2f}{spread}")
+    return ", ".join(parts)
+
+
+def asymmetry_text(found: Findings) -> str:
+    if found.cdr_asymmetry is None or found.fellow_vertical_cdr is None:
+        return ""
+    side = "larger" if found.cdr_asymmetry > 0 else "smaller"
+    size = abs(round(found.cdr_asymmetry, 2))
+    comparison = f"this eye's is {side} by {size:.2f}" if size else "the same as this eye's"
+    return f"{found.fellow_vertical_cdr:.2f}; {comparison} (an asymmetry counts from {CDR_ASYMMETRY:.2f})"
+
+
+def widths_text(found: Findings) -> str:
+    return ", ".join(f"{name} {width:.2f}" for name, width in (found.rim_widths or {}).items())
+
+
+def rule_text(found: Findings, *, brief: bool = False) -> str:
+    """What follows the words "ISNT rule". The brief form has no variants, tolerance or norms."""
+    if found.isnt_violations is None:
+        return ""
+    kept = found.isnt_rules or {"ISNT": not found.isnt_violations}
+    if brief:
+        return rule_in_words({"ISNT": kept["ISNT"]}, found.isnt_violations) if "ISNT" in kept else ""
+    return rule_in_words(kept, found.isnt_violations, found.isnt_tolerance, found.isnt_broken_in_health)
 
 
 def status_text(found: Findings) -> str:
@@ -38,28 +73,46 @@ def signs_text(found: Findings, *, opinions: bool | None = None) -> str:
     )
 
 
-def evidence_lines(found: Findings) -> list[str]:
-    """A finding that was withheld or not assessed has no line."""
-    cdr, rule = cdr_text(found), ""
+def extra_lines(found: Findings) -> list[str]:
+    """The findings of a user's own, a line each."""
+    lines = []
+    for name, value in found.extra.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        lines.append(f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {text}")
+    return lines
+
+
+def evidence_lines(found: Findings, *, brief: bool = False) -> list[str]:
+    """What a model is told. A finding that was withheld or not assessed has no line.
+
+    The brief lines are those that adapters are tuned on, so they must not change.
+    """
+    cdr = cdr_text(found, intervals=not brief)
     if cdr and found.cdr_cutoff is not None:
         cdr += f" (healthy eyes stay under {found.cdr_cutoff:.2f} vertically)"
-    if found.isnt_violations is not None:
-        rule = f"broken ({', '.join(found.isnt_violations)})" if found.isnt_violations else "kept"
-    disc_side = {"right": "right of", "left": "left of"}.get(found.eye or "") if found.fovea else None
+    chance = found.glaucoma_probability
     lines = {
-        "Image": found.modality and f"{found.modality}, {quality_text(found)}",
-        "Optic disc": disc_side and f"{disc_side} the fovea",
+        "Image": ", ".join(filter(None, [found.modality, quality_text(found)])),
+        "Optic disc": f"{found.eye} of the fovea" if found.eye and found.fovea else "",
         "CDR": cdr,
+        "The fellow eye's vertical CDR": asymmetry_text(found),
+        "Rim widths in disc diameters": "" if brief else widths_text(found),
         "Rim order": found.isnt_order,
-        "ISNT rule": rule,
+        "ISNT rule": rule_text(found, brief=brief),
         "Rim thinning": status_text(found),
         "Signs": signs_text(found, opinions=False),
         "Signs by eye, unverified": signs_text(found, opinions=True),
-        "Automated probability of glaucoma": (
-            None if found.glaucoma_probability is None else f"{found.glaucoma_probability:.2f}"
-        ),
+        "Clinical data that raise the risk": in_a_list(found.clinical_for or ()),
+        "Automated probability of glaucoma": "" if chance is None else f"{chance:.2f}",
     }
-    return [f"{name}: {text}" for name, text in lines.items() if text]
+    return [f"{name}: {text}" for name, text in lines.items() if text] + extra_lines(found)
+
+
+def in_a_list(phrases: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    if len(phrases) < 2:
+        return "".join(phrases)
+    return f"{', '.join(phrases[:-1])} and {phrases[-1]}"
 
 
 def with_evidence(lines: list[str] | tuple[str, ...], request: str) -> str:
@@ -72,19 +125,3 @@ def cup_is_enlarged(found: Findings) -> bool | None:
     if found.vertical_cdr is None or found.cdr_cutoff is None:
         return None
     return found.vertical_cdr > found.cdr_cutoff
-
-
-def composed_summary(found: Findings) -> str:
-    """Step 5 without a model: what speaks for glaucoma, and whether the probability agrees."""
-    points = []
-    if cup_is_enlarged(found):
-        points.append("an enlarged cup")
-    if found.isnt_violations:
-        points.append("a broken ISNT rule")
-    points += [f"a thin {name} rim" for name, status in (found.rim_status or {}).items() if status != "normal"]
-    points += [SIGN_NAMES[sign] for sign, state in (found.signs or {}).items() if state == "present"]
-    text = f"The disc shows {', '.join(points)}." if points else "No assessed finding points to glaucoma."
-    if (chance := found.glaucoma_probability) is None:
-        return text
-    agrees = (chance >= 0.5) == bool(points)
-    return f"{text} The automated probability of {chance:.2f} {'agrees' if agrees else 'points the other way'}."

@@ -1,34 +1,29 @@
 """A LangChain chat model and LangChain tools that pass through the running case's context."""
 
-import base64
 import json
 from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from langgraph.runtime import get_runtime
+from pydantic import BaseModel, ValidationError
 
-from agentbench.agents.actions import next_action, perform
+from agentbench.agents.actions import Chooser
+from agentbench.agents.json_replies import object_in
+from agentbench.agents.langchain_messages import VIEW_CALL, as_ai_message, as_messages
+from agentbench.agents.plain_tools import ALREADY_BUDGETED
+from agentbench.agents.tool_requests import perform
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted
-from agentbench.core.image import Picture, load_picture
-from agentbench.core.model import Message, Role, ToolRequest, ToolSpec
-from agentbench.core.model_calls import PROTOCOL_TOKENS
+from agentbench.core.model import ToolRequest, ToolSpec
 from agentbench.core.tool import Tool
 from agentbench.tools.catalogue import built_in_tools
-
-# Stands for the case's picture in a graph's state, which holds no pixels.
-CASE_IMAGE = "agentbench:case"
-ROLES: dict[str, Role] = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
-
-
-def opening_message(prompt: str) -> HumanMessage:
-    return HumanMessage([{"type": "image", "url": CASE_IMAGE}, {"type": "text", "text": prompt}])
 
 
 def _context() -> Context:
@@ -37,14 +32,15 @@ def _context() -> Context:
     except (RuntimeError, KeyError, AttributeError):
         context = None
     if not isinstance(context, Context):
-        raise RuntimeError("agentbench's chat model and tools work only inside a graph that agentbench runs")
+        raise RuntimeError("agentbench's chat model and tools work only inside a graph that has agentbench's context")
     return context
 
 
 class ChatModel(BaseChatModel):
-    """The arm's model, whichever it is. Its calls are budgeted, cached, retried and traced."""
+    """The arm's model, or the one in the role that `model` names. Calls are budgeted, cached, retried and traced."""
 
-    max_tokens: int = PROTOCOL_TOKENS
+    model: str | None = None
+    max_tokens: int | None = None
     temperature: float = 0.0
 
     @property
@@ -56,88 +52,90 @@ class ChatModel(BaseChatModel):
         specs = [{"description": "", **{key: f[key] for key in ToolSpec.model_fields if key in f}} for f in functions]
         return self.bind(tools=specs)
 
+    def with_structured_output(
+        self, schema: dict[str, Any] | type, *, include_raw: bool = False, **kwargs: Any
+    ) -> Runnable[LanguageModelInput, Any]:
+        """Ask for JSON in the prompt, and hold the server to the schema where it can be. Needs no tool calls."""
+
+        def parse(message: AIMessage) -> Any:
+            try:
+                parsed = _structured(str(message.text), schema)
+            except OutputParserException as error:
+                if include_raw:
+                    return {"raw": message, "parsed": None, "parsing_error": error}
+                raise
+            return {"raw": message, "parsed": parsed, "parsing_error": None} if include_raw else parsed
+
+        return self.bind(schema=convert_to_json_schema(schema)) | RunnableLambda(parse)
+
     def _generate(
-        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        return _context().wait(self._agenerate(messages, **kwargs))
+        return _context().wait(self._agenerate(messages, stop, **kwargs))
 
     async def _agenerate(
-        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        context, tools = _context(), [ToolSpec(**spec) for spec in kwargs.get("tools", ())]
-        sent = [part for message in messages for part in await _converted(context, message)]
-        sent.sort(key=_order(sent))
-        limit, temperature = (kwargs.get("max_tokens", self.max_tokens), kwargs.get("temperature", self.temperature))
-        reply = await next_action(context, sent, tools, limit, temperature)
-        calls = []
-        for call in reply.tool_calls:
-            arguments = _parsed(call.arguments)
-            if call.name not in {tool.name for tool in tools}:
-                try:
-                    context.reject(call.name[:80], "there is no such tool")
-                except BudgetExhausted:
-                    continue
-            calls.append({"id": call.id, "name": call.name, "args": arguments})
-        message = AIMessage(reply.text, tool_calls=calls, response_metadata={"truncated": reply.truncated})
-        return ChatResult(generations=[ChatGeneration(message=message)])
+        context = _context()
+        tools = [ToolSpec(**spec) for spec in kwargs.get("tools", ())]
+        chooser = Chooser(
+            context,
+            role=self.model,
+            max_tokens=kwargs.get("max_tokens", self.max_tokens),
+            temperature=kwargs.get("temperature", self.temperature),
+            stop=[stop] if isinstance(stop, str) else stop or (),
+        )
+        sent = await as_messages(context, messages)
+        if "schema" in kwargs:
+            reply = await chooser.last_word(sent, kwargs["schema"])
+        else:
+            reply = await chooser.next_action(sent, tools)
+        reply = reply.model_copy(update={"tool_calls": _affordable(context, reply.tool_calls, tools)})
+        return ChatResult(generations=[ChatGeneration(message=as_ai_message(context, reply, chooser.replies))])
 
 
-def _parsed(arguments: str) -> dict[str, Any]:
-    try:
-        parsed = json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
-        parsed = None
-    return parsed if isinstance(parsed, dict) else {"unreadable_arguments": arguments[:200]}
+def _affordable(context: Context, calls: Sequence[ToolRequest], tools: Sequence[ToolSpec]) -> tuple[ToolRequest, ...]:
+    """The calls that the budget can pay for. One to an unknown tool is charged here, since no tool will run."""
+    kept = tuple(calls[: int(context.left.get("tool_calls", len(calls)))])
+    if len(kept) < len(calls):
+        context.note(f"{len(calls) - len(kept)} tool calls refused: {BudgetExhausted('tool_calls')}")
+    for call in kept:
+        if call.name not in {tool.name for tool in tools}:
+            context.reject(call.name[:80], "there is no such tool")
+    return kept
 
 
-def _order(messages: Sequence[Message]) -> Any:
-    """Servers want a turn's tool results together, so a view waits until after the last of them."""
-    turn, places = 0, {}
-    for message in messages:
-        turn += message.role == "assistant"
-        places[id(message)] = (turn, message.role != "assistant", turn > 0 and message.role != "tool")
-    return lambda message: places[id(message)]
-
-
-async def _converted(context: Context, message: BaseMessage) -> list[Message]:
-    calls = tuple(
-        ToolRequest(id=call["id"] or "", name=call["name"], arguments=json.dumps(call["args"]))
-        for call in getattr(message, "tool_calls", ())
-    )
-    images = tuple(_picture(context, dict(block)) for block in message.content_blocks if block["type"] == "image")
-    if not isinstance(message, ToolMessage):
-        return [Message(str(message.text), images, ROLES.get(message.type, "user"), calls)]
-    if isinstance(message.artifact, dict) and message.artifact.get("view"):
-        images += ((await context.use(message.artifact["view"])).picture,)
-    result = Message(str(message.text), role="tool", tool_call_id=message.tool_call_id)
-    return [result, Message(result.text, images)] if images else [result]
-
-
-def _picture(context: Context, block: dict[str, Any]) -> Picture:
-    url = block.get("url", "")
-    if url == CASE_IMAGE:
-        return context.case.picture
-    if data := block.get("base64") or (url.startswith("data:") and url.partition(",")[2]):
-        return load_picture(base64.b64decode(data))
-    raise ValueError("an image in a message must be the case's own, or given as base64")
+def _structured(text: str, schema: dict[str, Any] | type) -> Any:
+    """A reply that was cut off is an error here. LangChain's own parsers would close its brackets."""
+    found = object_in(text)
+    if found is None:
+        raise OutputParserException(f"the reply holds no whole JSON object: {text[:200]!r}", llm_output=text)
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        try:
+            return schema.model_validate(found)
+        except ValidationError as error:
+            raise OutputParserException(f"the reply does not fit {schema.__name__}: {error}", llm_output=text) from None
+    return found
 
 
 def langchain_tools(*own: Tool[Any]) -> list[BaseTool]:
     """The built-in tools and any of your own, for a LangChain agent. Each examines the running case."""
-    return [_wrapped(tool) for tool in (*built_in_tools().values(), *own) if tool.offered]
+    tools = built_in_tools() | {tool.name: tool for tool in own}
+    return [_wrapped(tool) for tool in tools.values() if tool.offered]
 
 
 def _wrapped(tool: Tool[Any]) -> BaseTool:
-    async def call(**arguments: Any) -> tuple[str, dict[str, str | None]]:
+    async def call(**arguments: Any) -> tuple[str, dict[str, Any]]:
         request = ToolRequest(id="", name=tool.name, arguments=json.dumps(arguments))
-        text, view = await perform(_context(), request, tool)
-        return text, {"view": tool.name if view else None}
+        text, is_view = await perform(_context(), request, tool)
+        return text, {VIEW_CALL: request.model_dump() if is_view else None}
 
     return StructuredTool(
         name=tool.name,
         description=tool.description,
-        args_schema={"type": "object", "properties": {}},
+        args_schema=tool.parameters,
         func=lambda **arguments: _context().wait(call(**arguments)),
         coroutine=call,
         response_format="content_and_artifact",
+        metadata={ALREADY_BUDGETED: True},
     )

@@ -13,14 +13,16 @@ Indicator = Literal["cdr", "isnt_order", "rim_status", "signs", "probability"]
 
 class AgentOptions(Frozen):
     decider: Decider = "guarded"
-    evidence: Literal["outlines", "heads", "both"] = "outlines"
+    evidence: Literal["fused", "outlines", "heads", "both"] = "fused"
     reasoner: Literal["steps", "one_reply"] = "steps"
     withhold: tuple[Indicator, ...] = ()
 
     @field_validator("withhold", mode="before")
     @classmethod
     def _listed(cls, value: object) -> object:
-        return sorted(set(re.findall(r"[^+,\s]+", value))) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return sorted(set(re.findall(r"[^+,\s]+", value)))
+        return value
 
     @property
     def measures(self) -> bool:
@@ -28,4 +30,7 @@ class AgentOptions(Frozen):
 
     @property
     def predicts(self) -> bool:
-        return self.evidence != "outlines"
+        return self.evidence in ("heads", "both")
+
+
+DEFAULTS = AgentOptions()

@@ -96,6 +96,8 @@ def _checked(path: Path) -> str:
     if path.stem not in _built_in():
         raise InputError(f"{path}: {unknown('template', path.name, [name + SUFFIX for name in _built_in()])}")
     source = _read(path)
+    if not source.strip():
+        raise InputError(f"{path}: is empty; delete it to use the built-in template")
     try:
         tree = JINJA.parse(source)
         used = meta.find_undeclared_variables(tree)

@@ -1,6 +1,7 @@
 """Who has the last word: the evidence, the model, or the evidence where it is sure."""
 
 from agentbench.agents.options import Decider
+from agentbench.agents.sharing import answer_tokens
 from agentbench.core.answer import Answer
 from agentbench.core.case import Letters
 from agentbench.core.context import Context
@@ -11,13 +12,17 @@ UNCERTAIN_BAND = (0.3, 0.7)
 
 
 class Verdict(Frozen):
-    """The evidence's own answer. It cannot judge the `open` options, and yields to them if it found nothing."""
+    """The evidence's own answer. It cannot judge the `open` options, and yields to them if it found nothing.
+
+    `probabilities` are by option letter, where a tool gives them.
+    """
 
     letters: Letters
     reason: str
     sure: bool = True
     open: Letters = ()
     found_nothing: bool = False
+    probabilities: dict[str, float] | None = None
 
 
 def is_sure(probability: float) -> bool:
@@ -27,23 +32,41 @@ def is_sure(probability: float) -> bool:
 async def decide(
     context: Context, decider: Decider, verdict: Verdict | None, prompt: str, said: Answer | None = None
 ) -> Answer:
-    """`said` is the model's answer, if it has given one already."""
+    """Weigh the evidence's verdict against the model's. The probabilities are those of whoever decides.
+
+    `said` is the model's answer, if it has given one already.
+    """
+    question = context.case.question
+    unaided = decider == "evidence" or (decider == "guarded" and not context.has_model)
+    if verdict and unaided:
+        return _by_evidence(verdict)
+    said = said or await context.answer(prompt, max_tokens=answer_tokens(question))
     if verdict is None:
-        return said or await context.answer(prompt)
-    measured = Answer(letters=verdict.letters, reply=verdict.reason, by_evidence=verdict.letters)
-    if decider == "evidence" or (decider == "guarded" and not context.has_model):
-        return measured
-    said = (said or await context.answer(prompt)).model_copy(update={"by_evidence": verdict.letters})
+        return said
+    said = said.model_copy(update={"by_evidence": verdict.letters})
     if decider == "model":
         return said
     if said.letters and not verdict.sure:
         context.note("the evidence is uncertain, so the model decides")
         return said
-    letters, beyond = set(verdict.letters), set(said.letters) & set(verdict.open)
+    letters = set(verdict.letters)
+    beyond = set(said.letters) & set(verdict.open)
     if beyond and verdict.found_nothing:
-        letters = beyond
-    elif context.case.question.several:
+        # The model names something that no tool looks for.
+        return said.model_copy(update={"letters": tuple(sorted(beyond)), "from_reply": False})
+    if question.several:
         letters |= beyond
     if said.letters and set(said.letters) != letters:
         context.note(f"the evidence overrules the model's {','.join(said.letters)}")
-    return measured.model_copy(update={"letters": tuple(sorted(letters)), "by_model": said.letters})
+    return _by_evidence(verdict).model_copy(update={"letters": tuple(sorted(letters)), "by_model": said.letters})
+
+
+def _by_evidence(verdict: Verdict) -> Answer:
+    return Answer(
+        letters=verdict.letters,
+        reply=verdict.reason,
+        by_evidence=verdict.letters,
+        decided_by="evidence",
+        probabilities=verdict.probabilities,
+        probability_source="tools" if verdict.probabilities else None,
+    )

@@ -4,15 +4,16 @@ from functools import partial
 
 from langgraph.graph import START, StateGraph
 
-from agentbench.agents.baselines.reasoning import VoteOptions, vote
+from agentbench.agents.baselines.voting import VoteOptions, vote
 from agentbench.agents.findings import Examination
 from agentbench.core.context import Context
-from agentbench.graphs.workflow import Builder, Workflow
+from agentbench.graphs.workflow import WHOLE_GRAPH, Builder, Workflow
 
 
 def build(options: VoteOptions) -> Builder:
     graph = StateGraph(Examination, context_schema=Context)
-    return graph.add_node("vote", partial(vote, options=options)).add_edge(START, "vote")
+    graph.add_node("vote", partial(vote, options=options), metadata=WHOLE_GRAPH)
+    return graph.add_edge(START, "vote")
 
 
 workflow = Workflow(

@@ -7,12 +7,19 @@ from langgraph.graph import START, StateGraph
 from agentbench.agents.baselines.single_shot import OneCallOptions, ask_once
 from agentbench.agents.findings import Examination
 from agentbench.core.context import Context
-from agentbench.graphs.workflow import Builder, Workflow
+from agentbench.graphs.workflow import WHOLE_GRAPH, Builder, Workflow
 
 
 def build(options: OneCallOptions) -> Builder:
     graph = StateGraph(Examination, context_schema=Context)
-    return graph.add_node("ask_once", partial(ask_once, options=options)).add_edge(START, "ask_once")
+    graph.add_node("ask_once", partial(ask_once, options=options), metadata=WHOLE_GRAPH)
+    return graph.add_edge(START, "ask_once")
 
 
-workflow = Workflow("One call, as FunBench's protocol has it.", build, OneCallOptions, lambda options: 1)
+workflow = Workflow(
+    "One call, as FunBench's protocol has it.",
+    build,
+    OneCallOptions,
+    lambda options: 1,
+    asks_for_json=lambda options: options.report,
+)

@@ -2,14 +2,13 @@
 
 from langgraph.graph import START, StateGraph
 
-from agentbench.agents.baselines.tools_in_prompt import answer_from_tools, run_every_tool
-from agentbench.agents.fundus.consultation import Consultation
+from agentbench.agents.baselines.tools_in_prompt import Measurements, answer_from_tools, run_every_tool
 from agentbench.core.context import Context
 from agentbench.graphs.workflow import Builder, Workflow
 
 
 def build(options: object) -> Builder:
-    graph = StateGraph(Consultation, context_schema=Context)
+    graph = StateGraph(Measurements, context_schema=Context)
     return graph.add_sequence([run_every_tool, answer_from_tools]).add_edge(START, "run_every_tool")
 
 

@@ -15,6 +15,8 @@ from agentbench.graphs.factories import options_of
 
 Builder = StateGraph[Any, Any, Any, Any]
 Runnable = Pregel[Any, Any, Any, Any]
+# The metadata of a node that is a whole built-in graph, which the runner may call directly.
+WHOLE_GRAPH = {"agentbench": "whole graph"}
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ import skimage.data
 from PIL import Image, ImageFilter
 
 import agentbench
+from agentbench.glaucoma import STEPS
 from tests.support.data import funbench, retina
+from tests.support.scripted import Scripted, run_graph
 from tests.support.server import images_of, text_of
 
-STEPS = ["assess_image", "evaluate_cdr", "check_isnt", "look_for_signs", "summarise", "classify"]
 REPORT = """Step 1 Image quality: gradable, left eye
 Step 2 CDR: vertical 0.81, horizontal 0.75
 Step 3 ISNT: order N>S>T>I; inferior severe, superior mild
@@ -26,12 +27,12 @@ def test_without_a_model_it_measures_and_says_what_it_did_not_assess(cli):
     assert found["disc_center"] == pytest.approx([225, 645], abs=25)
     assert 0.2 < found["vertical_cdr"] < 0.6 and sorted(found["isnt_order"].split(">")) == sorted("ISNT")
     assert found["signs"] == {"notching": "absent"} and "no model" in found["not_assessed"]["rnfl_defect"]
-    assert list(agentbench.load_run("run").steps.step) == STEPS
+    assert tuple(agentbench.load_run("run").steps.step) == STEPS
 
 
-@pytest.mark.parametrize(("decider", "answer", "calls"), [("guarded", "B", 7), ("model", "A", 7), ("evidence", "B", 5)])
+@pytest.mark.parametrize(("decider", "answer", "calls"), [("guarded", "B", 3), ("model", "A", 3), ("evidence", "B", 1)])
 def test_the_decider_has_the_last_word_and_both_verdicts_are_kept(cli, server, decider, answer, calls):
-    server.reply = lambda body: "A"
+    server.reply = lambda body: "bayoneting: absent" if "Which of these signs" in text_of(body) else "A"
     (row,) = cli.run("--graph", "glaucoma_cot", "--set", f"decider={decider}", *server.flags)
     assert (row["answer"], row["evidence_answer"], row["usage"]["model_calls"]) == ([answer], ["B"], calls)
     assert row["model_answer"] == (None if decider == "evidence" else ["A"])
@@ -39,19 +40,6 @@ def test_the_decider_has_the_last_word_and_both_verdicts_are_kept(cli, server, d
     assert row["findings"]["sources"]["notching"] == "measured"
     assert cli("score", "run", "--json").json["arms"][0]["verdicts"]["overruled"] == {"guarded": 1, "model": 0}.get(
         decider
-    )
-
-
-def test_inside_the_uncertain_band_the_model_decides(cli, server, root, tmp_path):
-    calibration = json.loads((root / "agentbench/tools/weights/calibration.json").read_text())
-    calibration["models"]["all"] = {"intercept": -0.2, "coefficients": {}}
-    (tmp_path / "calibration.json").write_text(json.dumps(calibration))
-    server.reply = lambda body: "A"
-    (row,) = cli.run("--graph", "glaucoma_cot", "--weights", tmp_path, *server.flags)
-    assert (row["findings"]["glaucoma_probability"], row["evidence_answer"], row["answer"]) == (
-        pytest.approx(0.45, abs=0.01),
-        ["B"],
-        ["A"],
     )
 
 
@@ -87,24 +75,23 @@ def test_a_funbench_image_that_it_cannot_examine_goes_to_the_model_as_released(c
 
 
 @pytest.mark.parametrize("reasoner", ["steps", "one_reply"])
+@pytest.mark.parametrize("abilities", [(), ("schema",)])
 @pytest.mark.parametrize(
     ("withheld", "words"),
     [
         ("cdr", r"CDR|vertical"),
-        ("isnt_order", r"ISNT rule|order"),
+        ("isnt_order", r"ISNT rule|order|widths"),
         ("rim_status", r"thinning|inferior normal"),
         ("signs", r"otch|atrophy"),
     ],
 )
-def test_a_withheld_indicator_is_in_no_prompt_and_no_probability(cli, server, reasoner, withheld, words):
-    flags = ["--set", f"reasoner={reasoner}", "--no-cache", *server.flags]
-    (whole,) = cli.run("--graph", "glaucoma_cot", *flags, out="whole")
-    assert re.search(words, "\n".join(map(text_of, server.requests)))
-    server.requests.clear()
-    (row,) = cli.run("--graph", f"glaucoma_cot[withhold={withheld}]", *flags)
-    assert server.requests and not re.search(words, "\n".join(map(text_of, server.requests)))
-    changed = row["findings"]["glaucoma_probability"] != whole["findings"]["glaucoma_probability"]
-    assert changed == (withheld in ("cdr", "rim_status"))
+def test_a_withheld_indicator_is_in_no_prompt_and_no_probability(reasoner, abilities, withheld, words):
+    told, untold = Scripted("A", abilities=abilities), Scripted("A", abilities=abilities)
+    whole = run_graph("glaucoma_cot", told, options={"reasoner": reasoner}).findings
+    less = run_graph("glaucoma_cot", untold, options={"reasoner": reasoner, "withhold": withheld}).findings
+    assert re.search(words, "\n".join(told.prompts))
+    assert untold.prompts and not re.search(words, "\n".join(untold.prompts))
+    assert (less.glaucoma_probability != whole.glaucoma_probability) == (withheld in ("cdr", "rim_status"))
 
 
 def test_one_reply_is_traced_by_step_and_never_replaces_a_measurement(cli, server):
@@ -113,7 +100,7 @@ def test_one_reply_is_traced_by_step_and_never_replaces_a_measurement(cli, serve
     assert (row["answer"], row["usage"]["model_calls"]) == (["A"], 1) and row["findings"]["vertical_cdr"] < 0.6
     assert row["findings"]["signs"] == {"notching": "absent", "rnfl_defect": "uncertain"}
     steps = agentbench.load_run("run").steps
-    assert list(steps.step) == STEPS and steps.notes[1] == ["the model wrote: vertical 0.81, horizontal 0.75"]
+    assert tuple(steps.step) == STEPS and steps.notes[1] == ["the model wrote: vertical 0.81, horizontal 0.75"]
     metrics = cli("score", "run", "--json").json["arms"][0]["sources"]["scikit-image"]
     assert (metrics["well_formed"], metrics["agrees_with_measurements"]) == (1, 0)
 

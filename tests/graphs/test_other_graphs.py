@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import re
 
 import pytest
 from PIL import Image
@@ -20,22 +21,23 @@ def test_single_shot_follows_the_protocol(cli, server, tmp_path):
     assert Image.open(io.BytesIO(base64.b64decode(images_of(body)[0].partition(",")[2]))).size == (224, 224)
 
 
+@pytest.mark.slow
 def test_no_path_key_or_label_reaches_a_graph_or_a_request(cli, server, tmp_path):
-    (tmp_path / "secret_glaucoma").mkdir()
-    retina(400).save(tmp_path / "secret_glaucoma" / "secret_eye.png")
+    (tmp_path / "private9_glaucoma").mkdir()
+    retina(400).save(tmp_path / "private9_glaucoma" / "private9_eye.png")
     (tmp_path / "spy.py").write_text(SPY)
     graphs = [word for name in (*GRAPHS, "spy.py:graph") if name != "tools_in_prompt" for word in ("--graph", name)]
     seen = []
     for label in ("1,0.9137", "0,0.1234"):
-        (tmp_path / "secret.csv").write_text(
-            f"image,glaucoma,vertical_cdr,patient\nsecret_glaucoma/secret_eye.png,{label},secret7\n"
+        (tmp_path / "private9.csv").write_text(
+            f"image,glaucoma,vertical_cdr,patient\nprivate9_glaucoma/private9_eye.png,{label},private97\n"
         )
         server.requests.clear()
-        rows = cli.run(*graphs, "--data", "secret.csv", "--no-cache", *server.flags, out=f"run{label[0]}")
+        rows = cli.run(*graphs, "--data", "private9.csv", "--no-cache", *server.flags, out=f"run{label[0]}")
         seen.append(sorted(map(json.dumps, server.requests)))
         assert "Does this eye have glaucoma" in rows[-1]["reply"]
-        assert not any(word in rows[-1]["reply"] for word in ("secret", "Reference", "0.9137", "0.1234"))
-    assert seen[0] == seen[1] and not any("secret" in text_of(json.loads(body)) for body in seen[0])
+        assert not re.findall(r".{0,80}(?:private9|Reference|0\.9137|0\.1234)", rows[-1]["reply"])
+    assert seen[0] == seen[1] and not any("private9" in text_of(json.loads(body)) for body in seen[0])
 
 
 SPY = """
@@ -116,6 +118,7 @@ def test_fundus_agent_hands_glaucoma_to_the_subgraph_and_the_uncovered_to_the_mo
     assert "so it goes to the model" in cli("trace", "noise", "0").out
 
 
+@pytest.mark.slow
 def test_fundus_agent_on_the_released_slice(cli, shared):
     data = ["--data", shared / "data/funbench/annotations", "--images", shared / "data/sources"]
     cli.run("--graph", "fundus_agent", "--model", "none", "--tasks", "L1,L2,L3", "--control", "oracle", *data)

@@ -6,11 +6,13 @@ from typing import Literal
 from langgraph.runtime import Runtime
 
 from agentbench.agents.findings import Examination, Findings
-from agentbench.agents.glaucoma.summarise import answer_in
-from agentbench.agents.glaucoma.written_report import REPORT_TOKENS, read_report, request_report
+from agentbench.agents.glaucoma.report_form import ask_for_report
+from agentbench.agents.prompts import render
+from agentbench.agents.sharing import answer_tokens
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined, NoModel
 from agentbench.core.frozen import Frozen
+from agentbench.core.image import Picture
 from agentbench.tools.imaging.views import zoom_disc
 
 
@@ -20,18 +22,24 @@ class OneCallOptions(Frozen):
 
 
 async def ask_once(state: Examination, runtime: Runtime[Context], *, options: OneCallOptions) -> Examination:
-    context, images = runtime.context, None
-    if options.view == "disc":
-        try:
-            images = [(await context.use(zoom_disc)).picture]
-        except (BudgetExhausted, Declined) as refusal:
-            context.note(f"no disc crop ({refusal}), so the model sees the whole image")
-    if options.report and context.case.question.is_glaucoma:
+    """The model answers, or writes a whole report that ends in its answer."""
+    context, question = runtime.context, runtime.context.case.question
+    images = await _disc_view(context) if options.view == "disc" else None
+    if options.report and question.is_glaucoma:
         with suppress(BudgetExhausted, NoModel):
-            reply = await context.ask(request_report(), images=images, max_tokens=REPORT_TOKENS, final=True)
-            said = read_report(reply.text)
+            said, answer = await ask_for_report(context, Findings(), images=images)
             return {
                 "findings": said | Findings.by("model's opinion", glaucoma=said.glaucoma_by_model),
-                "answer": answer_in(said, context, reply.truncated),
+                "answer": answer,
             }
-    return {"answer": await context.answer(images=images)}
+    prompt = render(context, "single_shot")
+    return {"answer": await context.answer(prompt, images=images, max_tokens=answer_tokens(question))}
+
+
+async def _disc_view(context: Context) -> list[Picture] | None:
+    """The disc in place of the whole picture, and then the case's further images."""
+    try:
+        return [(await context.use(zoom_disc)).picture, *context.case.images.values()]
+    except (BudgetExhausted, Declined) as refusal:
+        context.note(f"no disc crop ({refusal}), so the model sees the whole image")
+        return None

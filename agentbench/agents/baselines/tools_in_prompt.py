@@ -4,23 +4,47 @@ from contextlib import suppress
 
 from langgraph.runtime import Runtime
 
-from agentbench.agents.evidence import with_evidence
-from agentbench.agents.fundus.consultation import Consultation
+from agentbench.agents.findings import Examination
+from agentbench.agents.prompts import render
+from agentbench.agents.sharing import answer_tokens
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined
+from agentbench.core.tool import View
+from agentbench.tools.imaging.quality import Quality
 from agentbench.tools.imaging.views import VIEWS
 
 
-async def run_every_tool(state: Consultation, runtime: Runtime[Context]) -> Consultation:
-    lines = []
+class Measurements(Examination, total=False):
+    evidence: tuple[str, ...]
+
+
+async def run_every_tool(state: Measurements, runtime: Runtime[Context]) -> Measurements:
+    """Measure the picture, and then the further images, for as long as the budget lasts."""
+    lines: list[str] = []
     with suppress(BudgetExhausted):
-        for tool in runtime.context.tools.values():
-            if tool not in VIEWS:
-                with suppress(Declined):
-                    lines.append(tool.tell(await runtime.context.use(tool)))
+        for image in (None, *runtime.context.case.images):
+            await _measure(runtime.context, image, lines)
     return {"evidence": tuple(lines)}
 
 
-async def answer_from_tools(state: Consultation, runtime: Runtime[Context]) -> Consultation:
-    prompt = with_evidence(state["evidence"], runtime.context.case.question.prompt)
-    return {"answer": await runtime.context.answer(prompt)}
+async def answer_from_tools(state: Measurements, runtime: Runtime[Context]) -> Measurements:
+    """The model answers with every result in hand."""
+    context, question = runtime.context, runtime.context.case.question
+    prompt = render(context, "tool_results", evidence=state["evidence"], request=question.prompt)
+    return {"answer": await context.answer(prompt, max_tokens=answer_tokens(question))}
+
+
+async def _measure(context: Context, image: str | None, lines: list[str]) -> None:
+    """Leaves out the tools that need an argument, and those that are known not to read this modality."""
+    label = f"In the further image ({image.replace('_', ' ')}): " if image else ""
+    modality = None
+    for tool in context.tools.values():
+        out_of_domain = modality and tool.domain and modality not in tool.domain
+        if tool in VIEWS or tool.parameters.get("required") or out_of_domain:
+            continue
+        with suppress(Declined):
+            result = await context.use(tool, on=image)
+            if isinstance(result, Quality):
+                modality = result.modality
+            if not isinstance(result, View):
+                lines.append(label + tool.tell(result))

@@ -1,49 +1,60 @@
 """Step 3: the rim by quadrant, against the ISNT rule."""
 
-from itertools import pairwise
-
 from langgraph.runtime import Runtime
 
 from agentbench.agents.findings import Examination, Findings
-from agentbench.agents.options import AgentOptions
+from agentbench.agents.glaucoma.deriving import rule_findings
+from agentbench.agents.glaucoma.evaluate_cdr import NO_SUCH_HEAD
+from agentbench.agents.glaucoma.withholding import withhold
+from agentbench.agents.options import DEFAULTS, AgentOptions
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined
-from agentbench.tools.glaucoma.geometry import ISNT
+from agentbench.tools.glaucoma.calibration import calibration
 from agentbench.tools.glaucoma.heads import read_indicators
-from agentbench.tools.glaucoma.rim import measure_rim
+from agentbench.tools.glaucoma.rim import Rim, measure_rim
+
+RIM = ("isnt_order", "rim_status")
 
 
-async def check_isnt(state: Examination, runtime: Runtime[Context], *, options: AgentOptions) -> Examination:
-    """Where there are both, the outline's reading stands: it has widths, and so can tell a tie."""
-    order, status = Findings(), Findings()
-    excuses = Findings.lacking("the heads were trained without this label", "isnt_order", "rim_status")
+async def check_isnt(state: Examination, runtime: Runtime[Context], *, options: AgentOptions = DEFAULTS) -> Examination:
+    """Step 3: measure the rim in each quadrant of step 2's outline, and test the ISNT rule."""
+    context, found = runtime.context, state["findings"]
     try:
-        if options.measures:
-            rim = await runtime.context.use(measure_rim)
-            status = Findings.by("measured", rim_status=rim.status)
-            order = Findings.by(
-                "measured",
-                rim_widths=rim.widths,
-                rim_profile=rim.profile,
-                isnt_order=rim.order,
-                isnt_violations=rim.violations,
-            )
+        if found.outline or options.measures:
+            rim = _measured(await rim_of_outline(context, found))
         else:
-            heads = await runtime.context.use(read_indicators)
-            status = Findings.by("predicted", rim_status=heads.status)
-            order = Findings.by("predicted", isnt_order=heads.order, isnt_violations=_violations(heads.order))
-        if state["findings"].eye is None:
-            excuses |= Findings.lacking("the eye side is unknown, and so are nasal and temporal", "isnt_order")
+            rim = await _predicted(context)
+        if found.eye is None:
+            rim |= Findings.lacking("the eye side is unknown, and so are nasal and temporal", "isnt_order")
     except (BudgetExhausted, Declined) as refusal:
-        excuses = Findings.lacking(refusal, "isnt_order", "rim_status")
-    if "isnt_order" in options.withhold:
-        order = Findings.lacking("withheld", "isnt_order")
-    if "rim_status" in options.withhold:
-        status = Findings.lacking("withheld", "rim_status")
-    return {"findings": excuses | order | status}
+        rim = Findings.lacking(refusal, *RIM)
+    return {"findings": withhold(rim, options)}
 
 
-def _violations(order: str | None) -> tuple[str, ...] | None:
-    if order is None:
-        return None
-    return tuple(f"{a} < {b}" for a, b in pairwise(ISNT) if order.index(a[0].upper()) > order.index(b[0].upper()))
+async def rim_of_outline(context: Context, found: Findings) -> Rim:
+    """Raises Declined where step 2 gave no outline. A case pays for one outline's rim once."""
+    if found.outline is None:
+        raise Declined(found.not_assessed.get("outline", "step 2 gave no outline"))
+    return await context.use(measure_rim, outline=found.outline, eye=found.eye)
+
+
+def _measured(rim: Rim) -> Findings:
+    return Findings.by(
+        "measured",
+        rim_widths=rim.widths,
+        rim_profile=rim.profile,
+        isnt_order=rim.order,
+        isnt_violations=rim.violations,
+        isnt_rules=rim.rules_kept,
+        isnt_tolerance=rim.tolerance,
+        isnt_broken_in_health=rim.broken_in_health,
+        rim_status=rim.status,
+        rim_limits={name: levels.mild for name, levels in rim.thinning.items()},
+    )
+
+
+async def _predicted(context: Context) -> Findings:
+    heads = await context.use(read_indicators)
+    rule = rule_findings(heads.order, calibration(context.weights)) if heads.order else {}
+    predicted = Findings.by("predicted", rim_status=heads.status, isnt_order=heads.order, **rule)
+    return Findings.lacking(NO_SUCH_HEAD, *RIM) | predicted

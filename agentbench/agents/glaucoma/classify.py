@@ -2,54 +2,87 @@
 
 from langgraph.runtime import Runtime
 
-from agentbench.agents.evidence import evidence_lines, with_evidence
-from agentbench.agents.findings import Examination, Findings
+from agentbench.agents.evidence import evidence_lines
+from agentbench.agents.findings import Examination, Findings, Source
 from agentbench.agents.fundus.anatomy import anatomy_verdict, matching, modality_verdict
 from agentbench.agents.fundus.diseases import disease_verdict
 from agentbench.agents.fundus.topics import topic_of
-from agentbench.agents.options import AgentOptions
-from agentbench.agents.verdict import Verdict, decide
+from agentbench.agents.glaucoma.report_form import chances_for, letters_for
+from agentbench.agents.glaucoma.weighing import is_suspect, reason_for
+from agentbench.agents.options import DEFAULTS, AgentOptions
+from agentbench.agents.prompts import render
+from agentbench.agents.sharing import answer_tokens
+from agentbench.agents.verdict import Verdict, decide, is_sure
 from agentbench.core.answer import Answer
 from agentbench.core.case import Letters, Question
 from agentbench.core.context import Context
 
 
-async def classify(state: Examination, runtime: Runtime[Context], *, options: AgentOptions) -> Examination:
+async def classify(state: Examination, runtime: Runtime[Context], *, options: AgentOptions = DEFAULTS) -> Examination:
+    """Step 6: decide, and give the findings for and against. An answer that a user's node gave earlier stands."""
+    if "answer" in state:
+        return {}
     context, found = runtime.context, state["findings"]
     question = context.case.question
-    if not found.gradable:
+    if found.gradable is False or not evidence_lines(found):
         context.note("the image could not be examined, so the question goes to the model unaided")
-        answer = await context.answer()
+        answer = await context.answer(max_tokens=answer_tokens(question))
         return {"answer": answer.model_copy(update={"direct": context.has_model})}
-    lines = evidence_lines(found)
-    if found.sources.get("summary") == "model's opinion":
-        lines.append(f"Your own summary: {found.summary}")
-    verdict = await _verdict(context, found)
-    prompt = with_evidence(lines, question.prompt)
-    answer = await decide(context, options.decider, verdict, prompt, state.get("answer"))
+    if question.is_glaucoma:
+        verdict = _glaucoma_verdict(question, found)
+    else:
+        verdict = await verdict_from_findings(context, found)
+    prompt = render(context, "classify", evidence=[*evidence_lines(found), *_summary_lines(found)], findings=found)
+    answer = await decide(context, options.decider, verdict, prompt, state.get("model_answer"))
     if not question.is_glaucoma:
         return {"answer": answer}
-    return {"answer": answer, "findings": _diagnosis(question, answer, verdict, found)}
+    return {"answer": answer, "findings": _diagnosis(question, answer, found)}
 
 
-def _diagnosis(question: Question, answer: Answer, verdict: Verdict | None, found: Findings) -> Findings:
-    def meaning(letters: Letters | None) -> bool | None:
-        return question.texts_of(letters) == ("Yes",) if letters else None
+def _summary_lines(found: Findings) -> list[str]:
+    """A composed summary would only repeat the findings."""
+    source = found.sources.get("summary")
+    if source in (None, "composed"):
+        return []
+    lines = [f"{'Summary' if source == 'your node' else 'Your own summary'}: {found.summary}"]
+    if found.contradictions:
+        lines.append(f"That summary contradicts the measurements: {'; '.join(found.contradictions)}")
+    return lines
 
-    evidence, grounds = found.sources.get("glaucoma_probability", "measured"), verdict.reason if verdict else ""
-    model_decided = verdict is None or answer.reply != grounds
-    reason = f"{grounds} The model decided.".strip() if model_decided else grounds
-    return (
-        Findings.by("model's opinion", glaucoma_by_model=meaning(answer.by_model))
-        | Findings.by(evidence, glaucoma_by_evidence=meaning(answer.by_evidence))
-        | Findings.by("model's opinion" if model_decided else evidence, glaucoma=meaning(answer.letters))
-        | Findings(reason=reason if answer.letters else None)
+
+def _glaucoma_verdict(question: Question, found: Findings) -> Verdict | None:
+    chance = found.glaucoma_probability
+    if chance is None:
+        return None
+    glaucoma = chance >= 0.5
+    return Verdict(
+        letters=letters_for(question, glaucoma),
+        reason=reason_for(found, glaucoma, "evidence"),
+        sure=is_sure(chance),
+        probabilities=chances_for(question, chance),
     )
 
 
-async def _verdict(context: Context, found: Findings) -> Verdict | None:
+def diagnosis_in(question: Question, letters: Letters | None) -> bool | None:
+    return question.texts_of(letters) == ("Yes",) if letters else None
+
+
+def _diagnosis(question: Question, answer: Answer, found: Findings) -> Findings:
+    evidence = found.sources.get("glaucoma_probability", "measured")
+    sides = Findings.by("model's opinion", glaucoma_by_model=diagnosis_in(question, answer.by_model))
+    sides |= Findings.by(evidence, glaucoma_by_evidence=diagnosis_in(question, answer.by_evidence))
+    glaucoma = diagnosis_in(question, answer.letters)
+    if glaucoma is None:
+        return sides
+    source: Source = "model's opinion" if answer.decided_by == "model" else evidence
+    reason = reason_for(found, glaucoma, answer.decided_by)
+    grounds = Findings.by("composed", reason=reason, suspect=is_suspect(found, glaucoma))
+    return sides | Findings.by(source, glaucoma=glaucoma) | grounds
+
+
+async def verdict_from_findings(context: Context, found: Findings) -> Verdict | None:
     question = context.case.question
-    match topic_of(question):
+    match topic_of(question) if question.options else "other":
         case "modality":
             return modality_verdict(question, found)
         case "anatomy":

@@ -4,57 +4,68 @@ from contextlib import suppress
 
 from langgraph.runtime import Runtime
 
+from agentbench.agents.evidence import SIGN_NAMES
 from agentbench.agents.findings import Examination, Findings
-from agentbench.agents.options import AgentOptions
-from agentbench.core.case import Question
+from agentbench.agents.glaucoma.check_isnt import rim_of_outline
+from agentbench.agents.glaucoma.reading import read_signs
+from agentbench.agents.glaucoma.withholding import withhold
+from agentbench.agents.json_replies import object_of, one_of
+from agentbench.agents.options import DEFAULTS, AgentOptions
+from agentbench.agents.prompts import render
+from agentbench.agents.sharing import share_of
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined, NoModel
-from agentbench.core.reader import read_reply
-from agentbench.tools.glaucoma.heads import SIGNS, Sign, read_indicators
-from agentbench.tools.glaucoma.rim import Presence, measure_rim
+from agentbench.tools.glaucoma.heads import PRESENCES, SIGNS, Sign, read_indicators
 from agentbench.tools.imaging.views import zoom_disc
 
-LOOKS: dict[Sign, str] = {
-    "notching": "a notch in the neuroretinal rim",
-    "rnfl_defect": "a nerve fibre layer defect, a dark wedge that fans out from the disc",
-    "disc_haemorrhage": "a disc haemorrhage, a small red splinter at the disc margin",
-    "peripapillary_atrophy": "peripapillary atrophy, a pale or pigmented crescent beside the disc",
-    "beta_zone_atrophy": "beta-zone atrophy, bare white sclera next to the disc margin",
-    "bayoneting": "bayoneting, a vessel that bends sharply at the edge of the cup",
-}
-QUESTION = "This is a close view of an optic disc. Does it show {look}?"
-OPTIONS = ("Yes", "No", "Uncertain")
-MEANINGS: dict[str, Presence] = {"A": "present", "B": "absent", "C": "uncertain"}
-SIGN_TOKENS = 48
 
-
-async def look_for_signs(state: Examination, runtime: Runtime[Context], *, options: AgentOptions) -> Examination:
-    context, found = runtime.context, Findings()
+async def look_for_signs(
+    state: Examination, runtime: Runtime[Context], *, options: AgentOptions = DEFAULTS
+) -> Examination:
+    """Step 4: look for a notch in step 2's outline, and ask the model for the other signs in one call."""
     if "signs" in options.withhold:
-        return {"findings": Findings.lacking("withheld", *SIGNS)}
+        return {"findings": withhold(Findings(), options)}
+    context = runtime.context
+    signs = await _by_tools(context, state["findings"], options)
+    remaining = [sign for sign in SIGNS if sign not in (signs.signs or {})]
+    if options.reasoner == "one_reply":
+        return {"findings": signs | Findings.lacking("no report of a model states it", *remaining)}
+    try:
+        if remaining:
+            signs |= await _by_the_model(context, remaining, options)
+    except (BudgetExhausted, Declined, NoModel) as refusal:
+        signs |= Findings.lacking(refusal, *remaining)
+    return {"findings": signs}
+
+
+async def _by_tools(context: Context, found: Findings, options: AgentOptions) -> Findings:
+    signs = Findings()
     with suppress(BudgetExhausted, Declined):
         if options.predicts:
-            found |= Findings.by("predicted", signs=(await context.use(read_indicators)).signs)
+            signs |= Findings.by("predicted", signs=(await context.use(read_indicators)).signs)
     with suppress(BudgetExhausted, Declined):
-        if options.measures:
-            found |= Findings.by("measured", signs={"notching": (await context.use(measure_rim)).notching})
-    remaining = [sign for sign in LOOKS if sign not in (found.signs or {})]
-    if options.reasoner == "one_reply":
-        return {"findings": Findings.lacking("the model's report does not state it", *remaining) | found}
-    try:
-        for sign in remaining:
-            found |= await _opinion(context, sign)
-    except (BudgetExhausted, Declined, NoModel) as refusal:
-        found = Findings.lacking(refusal, *remaining) | found
-    return {"findings": found}
+        rim = await rim_of_outline(context, found)
+        place = None if rim.notching == "absent" else rim.notch_quadrant
+        signs |= Findings.by("measured", signs={"notching": rim.notching}, notch_quadrant=place)
+    return signs
 
 
-async def _opinion(context: Context, sign: Sign) -> Findings:
+async def _by_the_model(context: Context, wanted: list[Sign], options: AgentOptions) -> Findings:
     if not context.has_model:
         raise NoModel
+    if "images" not in context.abilities:
+        raise Declined("the model cannot see images")
     view = await context.use(zoom_disc)
-    question = Question.worded(QUESTION.format(look=LOOKS[sign]), OPTIONS)
-    reply = await context.ask(question.prompt, images=[view.picture], max_tokens=SIGN_TOKENS)
-    if letters := read_reply(reply.text, OPTIONS):
-        return Findings.by("model's opinion", signs={sign: MEANINGS[letters[0]]})
-    return Findings.lacking("the model's reply could not be read", sign)
+    in_json = "schema" in context.abilities
+    reply = await context.ask(
+        render(context, "look_for_signs", signs={sign: SIGN_NAMES[sign] for sign in wanted}, in_json=in_json),
+        images=[view.picture],
+        schema=object_of(dict.fromkeys(wanted, one_of(PRESENCES))) if in_json else None,
+        max_tokens=None,
+        # The summary is still to come, unless the evidence alone decides.
+        share=share_of(context, 1 if options.decider == "evidence" else 2),
+    )
+    stated = read_signs(reply.text, truncated=reply.truncated)
+    opinions = Findings.by("model's opinion", signs={sign: stated[sign] for sign in wanted if sign in stated})
+    why = "the model's reply was cut off" if reply.truncated else "the model's reply could not be read"
+    return Findings.lacking(why, *wanted) | opinions

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agentbench.agents.evidence import composed_summary
 from agentbench.agents.findings import Findings
-from agentbench.agents.glaucoma.summarise import report_prompt
-from agentbench.agents.glaucoma.written_report import read_report, write_report
+from agentbench.agents.glaucoma.reading import read_report
+from agentbench.agents.glaucoma.report_form import fill_form, form_request
+from agentbench.agents.glaucoma.weighing import composed_summary
 from agentbench.agents.options import AgentOptions
 from agentbench.bench.execution.run_case import run_case
 from agentbench.bench.experiment.plan import GLAUCOMA_PX
@@ -58,16 +58,18 @@ def export_examples(job: Job, say: Say) -> str:
     require_both_classes(job, [example.reference.glaucoma for example in examples])
     lines = []
     for number, example in enumerate(examples):
-        picture, reference = load_picture(example.item.path), example.reference
+        picture = load_picture(example.item.path)
+        reference = example.reference
         found = asyncio.run(_evidence(job, options, picture, reference))
         if found and found.glaucoma_probability is not None:
             sent = picture.resized(GLAUCOMA_PX, stretch=False)
-            write_whole(job.out / (name := f"images/{sent.digest}.png"), sent.png())
+            name = f"images/{sent.digest}.png"
+            write_whole(job.out / name, sent.png())
             expert = reference.columns.get("report")
             lines.append(
                 {
                     "image": name,
-                    "prompt": report_prompt(found),
+                    "prompt": form_request(Case(picture, GLAUCOMA), None, found, style="tuned"),
                     "target": _with_diagnosis(expert, reference) if expert else _generated(found, reference),
                     "target_source": "expert" if expert else "generated",
                     "glaucoma": reference.glaucoma,
@@ -88,7 +90,8 @@ def export_examples(job: Job, say: Say) -> str:
 async def _evidence(job: Job, options: AgentOptions, picture: Picture, reference: Reference) -> Findings | None:
     """From the agent itself, so that a training prompt is the very prompt of a run."""
     conditions = Conditions(Budget(), GLAUCOMA_PX, weights=job.weights, tool_overrides={t.name: t for t in OUT_OF_FOLD})
-    graph, case = workflow.compiled(options.model_dump()), Case(picture, GLAUCOMA, reference.eye)
+    graph = workflow.compiled(options.model_dump())
+    case = Case(picture, GLAUCOMA, reference.eye)
     result, _ = await run_case(graph, case, conditions, Recording(Meter(Budget(), None)), TIMEOUT_SECONDS)
     if result.answer.status in ("error", "failed"):
         raise InputError(f"{reference.image}: {result.answer.reply}")
@@ -100,11 +103,11 @@ def _generated(found: Findings, reference: Reference) -> str:
     labelled = {name: getattr(reference, name) or None for name in ("isnt_order", "rim_status", "signs")}
     whole = Findings.model_validate({**labelled, "glaucoma": reference.glaucoma})
     whole |= found.model_copy(update={"glaucoma": reference.glaucoma})
-    return write_report(whole | Findings(summary=composed_summary(whole)))
+    return fill_form(whole | Findings(summary=composed_summary(whole)))
 
 
 def _with_diagnosis(report: str, reference: Reference) -> str:
     """A reply is read by its last step, so a report without one gets it from the label."""
     if "diagnosis:" in report.lower() and read_report(report).glaucoma_by_model is reference.glaucoma:
         return report
-    return f"{report}\n{write_report(Findings(glaucoma=reference.glaucoma)).splitlines()[-1]}"
+    return f"{report}\n{fill_form(Findings(glaucoma=reference.glaucoma)).splitlines()[-1]}"

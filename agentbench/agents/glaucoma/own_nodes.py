@@ -1,0 +1,99 @@
+"""Fits a user's node into the examination: checks what it returns, and works out what follows from that."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from langchain_core.runnables import Runnable
+from langgraph.config import get_config
+from langgraph.runtime import Runtime
+
+from agentbench.agents.evidence import DIAGNOSES
+from agentbench.agents.findings import Examination, Findings
+from agentbench.agents.glaucoma.assess_image import ungradable
+from agentbench.agents.glaucoma.classify import diagnosis_in
+from agentbench.agents.glaucoma.deriving import derived
+from agentbench.agents.glaucoma.report_form import letters_for
+from agentbench.agents.glaucoma.withholding import withhold
+from agentbench.agents.options import AgentOptions
+from agentbench.core.answer import Answer
+from agentbench.core.case import Question
+from agentbench.core.context import Context
+from agentbench.core.errors import InputError, unknown
+from agentbench.tools.imaging.landmarks import locate_landmarks
+
+OwnNode = Callable[..., Any] | Runnable[Any, Any]
+STATE_KEYS = tuple(Examination.__annotations__)
+
+
+def fitted(node: OwnNode, options: AgentOptions) -> Callable[..., Awaitable[Examination]]:
+    """The node may be async or not, and takes the state and, if it wants them, `runtime` and `config`."""
+
+    async def step(state: Examination, runtime: Runtime[Context]) -> Examination:
+        context = runtime.context
+        returned = await _called(node, state, runtime)
+        found = await _upright(_findings_in(returned), context)
+        found = withhold(found | derived(found, context), options)
+        update: Examination = {"findings": found}
+        if returned.get("model_answer"):
+            update["model_answer"] = returned["model_answer"]
+        return _with_answer(update, returned.get("answer"), context.case.question)
+
+    return step
+
+
+async def _called(node: OwnNode, state: Examination, runtime: Runtime[Context]) -> Mapping[str, Any]:
+    if isinstance(node, Runnable):
+        returned = await node.ainvoke(state)
+    else:
+        offered = {"runtime": runtime, "config": get_config()}
+        _, *wanted = inspect.signature(node).parameters.values()
+        named = {one.name: offered[one.name] for one in wanted if one.name in offered}
+        # A second parameter under any other name is the runtime.
+        unnamed = [runtime for one in wanted[:1] if one.name not in offered and one.default is one.empty]
+        if inspect.iscoroutinefunction(node):
+            returned = node(state, *unnamed, **named)
+        else:
+            returned = await asyncio.to_thread(node, state, *unnamed, **named)
+        if inspect.isawaitable(returned):
+            returned = await returned
+    if not isinstance(returned, Mapping | None):
+        raise InputError(f"a node must return a dict such as {{'findings': ...}}, not a {type(returned).__name__}")
+    return returned or {}
+
+
+def _findings_in(returned: Mapping[str, Any]) -> Findings:
+    """A finding may also stand at the top, as in {"outline": ...}. LangGraph would drop any other key unseen."""
+    loose = {name: value for name, value in returned.items() if name not in STATE_KEYS}
+    if stray := sorted(loose.keys() - Findings.model_fields.keys()):
+        raise unknown("key of the state", stray[0], STATE_KEYS)
+    return Findings.given(returned.get("findings") or {}) | Findings.given(loose)
+
+
+async def _upright(found: Findings, context: Context) -> Findings:
+    """Masks are in the picture's pixels, and the vertical ratio follows the eye's own axis."""
+    if found.outline is None:
+        return found
+    turns = (await context.use(locate_landmarks)).turns
+    return found | Findings(outline=found.outline.model_copy(update={"turns": turns}))
+
+
+def _with_answer(update: Examination, answer: Answer | str | None, question: Question) -> Examination:
+    """Keeps the answer and the diagnosis alike, whichever of the two the node gave."""
+    found = update["findings"]
+    if isinstance(answer, str):
+        # Only the end of the case tells whether a model had a part in it.
+        answer = Answer.read(answer, question).model_copy(update={"decided_by": None, "by_model": None})
+    if not question.is_glaucoma:
+        return update if answer is None else {**update, "answer": answer}
+    if answer is None and found.glaucoma is not None:
+        reply = found.reason or DIAGNOSES[found.glaucoma]
+        answer = Answer(letters=letters_for(question, found.glaucoma), reply=reply)
+    if answer is None and found.gradable is False:
+        answer = ungradable(found)
+    if answer is None:
+        return update
+    if found.glaucoma is None:
+        found |= Findings.by("your node", glaucoma=diagnosis_in(question, answer.letters))
+    return {**update, "findings": found, "answer": answer}

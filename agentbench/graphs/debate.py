@@ -1,0 +1,30 @@
+"""Two models argue until they agree or their rounds end, and a chair decides."""
+
+from functools import partial
+
+from langgraph.graph import END, START, StateGraph
+
+from agentbench.agents.baselines.debating import CHAIR, SPEAKERS, Debate, DebateOptions, argue, rule
+from agentbench.core.context import Context
+from agentbench.graphs.workflow import Builder, Workflow
+
+
+async def after_round(state: Debate) -> str:
+    return "rule" if state["over"] else "argue"
+
+
+def build(options: DebateOptions) -> Builder:
+    graph = StateGraph(Debate, context_schema=Context)
+    graph.add_node("argue", partial(argue, options=options)).add_node(rule)
+    graph.add_edge(START, "argue")
+    graph.add_conditional_edges("argue", after_round, ["argue", "rule"])
+    return graph.add_edge("rule", END)
+
+
+workflow = Workflow(
+    "Two models answer and argue, and a chair decides.",
+    build,
+    DebateOptions,
+    lambda options: options.rounds * len(SPEAKERS) + 1,
+    roles=(*SPEAKERS, CHAIR),
+)
