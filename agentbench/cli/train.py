@@ -20,6 +20,7 @@ RECIPES = {
     "diseases": "diseases:train_diseases",
     "classifier": "classifier:train_classifier",
     "segmenter": "segmenter:train_segmenter",
+    "modality": "modality:train_modality",
     "encoder": "encoder:train_encoder",
     "evidence": "evidence:train_evidence",
     "examples": "reasoner_examples:export_examples",
@@ -42,6 +43,7 @@ def train(
     ] = None,
     evidence: Annotated[str | None, Option(help="For examples: outlines, heads or both.")] = None,
     model: Annotated[str | None, Option(help="For reasoner: the hf: model to tune.")] = None,
+    device_map: Annotated[str | None, Option(help="For reasoner: spread the model over GPUs, as auto does.")] = None,
     name: Annotated[str | None, Option(help="For classifier and segmenter: the name of the file and its tool.")] = None,
     label: Annotated[
         list[str] | None, Option(help="For classifier and segmenter: a column to learn. Default: all that fit.")
@@ -79,9 +81,18 @@ def train(
         raise InputError("--images is the image root of --funbench; name the annotations too")
     if funbench and part in ("encoder", "reasoner"):
         raise InputError(f"--funbench is for the parts that read labelled images, not {part}")
-    given = {"encoder": encoder, "weights": weights, "evidence": evidence, "model": model, "name": name, "most": most}
-    lists = {"label": tuple(label) if label else None, "check": tuple(check) if check else None}
-    job = Job.checked(part, tuple(data or ()), out, steps, folds, seed, {**given, **lists})
+    given = {
+        "encoder": encoder,
+        "weights": weights,
+        "evidence": evidence,
+        "model": model,
+        "device_map": device_map,
+        "name": name,
+        "label": tuple(label) if label else None,
+        "check": tuple(check) if check else None,
+        "most": most,
+    }
+    job = Job.checked(part, tuple(data or ()), out, steps, folds, seed, given)
     if funbench:
         refuse_test_images(training_items(job.data, load_labelled), funbench, images, say)
     module, _, recipe = RECIPES[part].partition(":")

@@ -1,26 +1,24 @@
-"""Reads the question, picks the tools for it, and answers from their evidence."""
+"""Reads the question, picks the tools that declare its findings, and answers from their evidence."""
 
 from collections.abc import Hashable
 from functools import partial
 
 from langgraph.graph import END, START, StateGraph
 
-from agentbench.agents.fundus.anatomy import tell_modality, tell_side
-from agentbench.agents.fundus.consultation import Consultation, conclude, read_question
-from agentbench.agents.fundus.diseases import grade_disease, name_diseases
-from agentbench.agents.fundus.lesions import find_lesions
+from agentbench.agents.fundus.consultation import (
+    Consultation,
+    conclude,
+    consult_tools,
+    read_question,
+    tell_modality,
+    tell_side,
+)
 from agentbench.agents.options import AgentOptions
 from agentbench.core.context import Context
 from agentbench.graphs import glaucoma_cot
 from agentbench.graphs.workflow import Builder, Workflow
 
-SPECIALISTS = {
-    "modality": tell_modality,
-    "anatomy": tell_side,
-    "lesions": find_lesions,
-    "grade": grade_disease,
-    "diseases": name_diseases,
-}
+SPECIALISTS = {"modality": tell_modality, "anatomy": tell_side, "findings": consult_tools}
 
 
 async def by_topic(state: Consultation) -> str:

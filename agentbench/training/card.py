@@ -26,6 +26,7 @@ OWN_OPTIONS = {
     "weights": ("examples", "outline"),
     "evidence": ("examples",),
     "model": ("reasoner",),
+    "device_map": ("reasoner",),
     "name": ("classifier", "segmenter"),
     "label": ("classifier", "segmenter"),
     "check": ("classifier", "segmenter"),
@@ -58,6 +59,7 @@ class Job:
     weights: Path | None = None
     evidence: str = "outlines"
     model: str = DEFAULT_MODEL
+    device_map: str | None = None
     name: str | None = None
     label: tuple[str, ...] = ()
     check: tuple[Path, ...] = ()
@@ -71,7 +73,8 @@ class Job:
         given = {name: value for name, value in own.items() if value is not None}
         stray = [name for name in given if part not in OWN_OPTIONS[name]]
         if stray:
-            raise InputError(f"--{stray[0]} is for train {', '.join(OWN_OPTIONS[stray[0]])}, not {part}")
+            flag = stray[0].replace("_", "-")
+            raise InputError(f"--{flag} is for train {', '.join(OWN_OPTIONS[stray[0]])}, not {part}")
         for path in (*data, *given.get("check", ())):
             require(path)
         out.mkdir(parents=True, exist_ok=True)

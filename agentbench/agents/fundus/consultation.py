@@ -1,14 +1,28 @@
-"""The first and last nodes of `fundus_agent`: read the question, and answer it from what was gathered."""
+"""The nodes of `fundus_agent`: read the question, ask the tools that declare its findings, and answer."""
+
+from functools import lru_cache
+from typing import Any, Literal
 
 from langgraph.runtime import Runtime
 
-from agentbench.agents.evidence import with_evidence
 from agentbench.agents.findings import Examination
-from agentbench.agents.fundus.topics import Topic, topic_of
+from agentbench.agents.fundus.intent import understand
+from agentbench.agents.fundus.known import GLAUCOMA, side_verdict
+from agentbench.agents.fundus.modality import asks_for_modality, modality_verdict
+from agentbench.agents.fundus.sides import side_question
+from agentbench.agents.fundus.testimony import hear
+from agentbench.agents.fundus.verdicts import verdict_of
+from agentbench.agents.fundus.vocabulary import Vocabulary
 from agentbench.agents.glaucoma.assess_image import first_look
 from agentbench.agents.options import AgentOptions
+from agentbench.agents.prompts import render
 from agentbench.agents.verdict import Verdict, decide
+from agentbench.core.case import Question
 from agentbench.core.context import Context
+from agentbench.core.tool import Tool
+from agentbench.tools.catalogue import built_in_tools
+
+Topic = Literal["modality", "anatomy", "findings", "glaucoma", "other"]
 
 
 class Consultation(Examination, total=False):
@@ -17,17 +31,60 @@ class Consultation(Examination, total=False):
     verdict: Verdict | None
 
 
+@lru_cache(maxsize=16)
+def vocabulary_of(tools: tuple[Tool[Any], ...]) -> Vocabulary:
+    """A user's tools come before the shipped ones. One that needs arguments is for a model to call."""
+    shipped = built_in_tools()
+    usable = [tool for tool in tools if not tool.parameters.get("required")]
+    return Vocabulary(sorted(usable, key=lambda tool: tool.name in shipped), [GLAUCOMA])
+
+
+def topic_of(question: Question, vocabulary: Vocabulary) -> Topic:
+    if asks_for_modality(question):
+        return "modality"
+    if side_question(question):
+        return "anatomy"
+    intent = understand(question, vocabulary)
+    own_tools = [speaker for speaker in vocabulary.speakers(GLAUCOMA) if speaker.tool.name not in built_in_tools()]
+    if intent.subjects == (GLAUCOMA,) and not own_tools:
+        return "glaucoma"
+    return "findings" if intent.subjects else "other"
+
+
 async def read_question(state: Consultation, runtime: Runtime[Context]) -> Consultation:
-    topic = topic_of(runtime.context.case.question)
-    runtime.context.note(f"topic: {topic}")
+    context = runtime.context
+    topic = topic_of(context.case.question, vocabulary_of(tuple(context.tools.values())))
+    context.note(f"topic: {topic}")
     if topic in ("other", "glaucoma"):
         return {"topic": topic}
-    return {"topic": topic, "findings": await first_look(runtime.context)}
+    return {"topic": topic, "findings": await first_look(context)}
+
+
+async def tell_modality(state: Consultation, runtime: Runtime[Context]) -> Consultation:
+    verdict = modality_verdict(runtime.context.case.question, state["findings"].modality)
+    return {"verdict": verdict, "evidence": (verdict.reason,) if verdict else ()}
+
+
+async def tell_side(state: Consultation, runtime: Runtime[Context]) -> Consultation:
+    verdict = await side_verdict(runtime.context, state["findings"])
+    return {"verdict": verdict, "evidence": (verdict.reason,) if verdict else ()}
+
+
+async def consult_tools(state: Consultation, runtime: Runtime[Context]) -> Consultation:
+    context = runtime.context
+    question, vocabulary = context.case.question, vocabulary_of(tuple(context.tools.values()))
+    intent = understand(question, vocabulary)
+    context.note(f"subjects: {', '.join(intent.subjects)}; shape: {intent.shape}")
+    hearing = await hear(context, intent, vocabulary)
+    evidence = tuple(hearing.evidence.values())
+    verdict = verdict_of(intent, hearing.said, question.several, " ".join(evidence))
+    return {"findings": hearing.findings, "evidence": evidence, "verdict": verdict}
 
 
 async def conclude(state: Consultation, runtime: Runtime[Context], *, options: AgentOptions) -> Consultation:
-    context, evidence, verdict = runtime.context, state.get("evidence", ()), state.get("verdict")
+    context = runtime.context
+    evidence, verdict = state.get("evidence", ()), state.get("verdict")
     if verdict is None:
         context.note("no tool answers this question for this image, so it goes to the model")
-    answer = await decide(context, options.decider, verdict, with_evidence(evidence, context.case.question.prompt))
+    answer = await decide(context, options.decider, verdict, render(context, "conclude", evidence=evidence))
     return {"answer": answer.model_copy(update={"direct": not evidence and context.has_model})}

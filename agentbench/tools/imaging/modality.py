@@ -1,15 +1,20 @@
-"""Tells imaging modalities apart. OCT and ultra-wide field go by physical rules, with no training on either."""
+"""Tells imaging modalities apart: the plain cases by rule, and the rest by a classifier."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Literal, cast
 
 import cv2
 import numpy as np
 
-from agentbench.core.image import Picture
+from agentbench.core.image import Array, Picture
+from agentbench.tools.imaging.encoder import encoder, pooled
 from agentbench.tools.imaging.landmarks import Landmarks
-from agentbench.tools.imaging.window import lit_area, luminance
+from agentbench.tools.imaging.networks import network
+from agentbench.tools.imaging.window import field_of_view, lit_area, look, luminance
 
-Modality = Literal["colour fundus", "grey fundus", "ultra-wide field", "OCT", "blank", "other"]
+Modality = Literal["colour fundus", "grey fundus", "ultra-wide field", "angiography", "OCT", "blank", "other"]
+# The classifier's name for an ordinary photograph, in colour or not.
+PHOTOGRAPH = "photograph"
 
 # Grey levels of 255.
 BLANK_SPREAD, GREY_CHROMA = 2.0, 3.0
@@ -18,14 +23,15 @@ BLANK_SPREAD, GREY_CHROMA = 2.0, 3.0
 LAYERED_RATIO = 1.6
 # The vitreous above the retina reflects nothing, so a quarter of a scan or more is darker than this grey level.
 VITREOUS_LEVEL = 70
-# A scanning laser ophthalmoscope has red and green lasers and no blue one. Under a white flash, haemoglobin
-# and melanin keep green well below red.
-LASER_BLUE_SHARE, LASER_GREEN_SHARE = 0.2, 0.8
-# Its 200 degree field shows the disc at about a twenty-fifth of the width, against a seventh at 45 degrees.
-WIDE_FIELD_DISC_SHARE = 0.08
+# Under a white flash, haemoglobin and melanin keep green below this share of red. Under lasers they are near equal.
+FLASH_GREEN_SHARE = 0.8
+# The disc spans a seventh of a 45 degree field, and about a twenty-fifth of an ultra-wide one.
+ORDINARY_DISC_SHARE = 0.1
+# The landmark network's probability for a disc that is surely one.
+CLEAR_DISC = 0.8
 
 
-def tell_modality(picture: Picture, landmarks: Landmarks) -> Modality:
+def tell_modality(picture: Picture, landmarks: Landmarks, weights: Path | None = None) -> Modality:
     pixels = picture.shrunk(256).pixels
     lit = lit_area(pixels)
     if lit.mean() < 0.02 or luminance(pixels)[lit].std() < BLANK_SPREAD:
@@ -33,15 +39,36 @@ def tell_modality(picture: Picture, landmarks: Landmarks) -> Modality:
     colours = pixels[lit].astype(np.float32)
     is_grey = np.median(np.ptp(colours, axis=1)) < GREY_CHROMA
     is_fundus = landmarks.fundus_probability >= 0.5
-    if is_grey:
-        if _layering(picture) > LAYERED_RATIO and np.percentile(pixels, 25) < VITREOUS_LEVEL:
-            return "OCT"
-        return "grey fundus" if is_fundus else "other"
-    red, green, blue = colours.mean(axis=0)
-    small_disc = (landmarks.disc_diameter or 0) < WIDE_FIELD_DISC_SHARE * picture.width
-    if blue < LASER_BLUE_SHARE * green and green > LASER_GREEN_SHARE * red and small_disc:
-        return "ultra-wide field"
-    return "colour fundus" if is_fundus else "other"
+    if is_grey and _layering(picture) > LAYERED_RATIO and np.percentile(pixels, 25) < VITREOUS_LEVEL:
+        return "OCT"
+    red, green, _ = colours.mean(axis=0)
+    if is_fundus and green < FLASH_GREEN_SHARE * red and _has_ordinary_disc(picture, landmarks):
+        return "colour fundus"
+    classified = _classified(picture, weights)
+    # An angiogram has no colour.
+    if classified in ("OCT", "ultra-wide field") or (classified == "angiography" and is_grey):
+        return cast(Modality, classified)
+    if not is_fundus:
+        return "other"
+    return "grey fundus" if is_grey else "colour fundus"
+
+
+def _has_ordinary_disc(picture: Picture, landmarks: Landmarks) -> bool:
+    wide_enough = (landmarks.disc_diameter or 0) > ORDINARY_DISC_SHARE * field_of_view(picture).side
+    return wide_enough and landmarks.disc_confidence > CLEAR_DISC
+
+
+def modality_view(picture: Picture, size: int) -> Array:
+    """The lit field, brought to one brightness."""
+    view = look(picture, field_of_view(picture), size)
+    return cv2.convertScaleAbs(view, alpha=235 / max(float(np.percentile(view, 99.5)), 30))
+
+
+def _classified(picture: Picture, weights: Path | None) -> str:
+    net = network("modality", weights)
+    tokens = encoder(net.about["encoder"], weights).tokens([modality_view(picture, net.about["size"])])
+    (logits,) = net(pooled(tokens))
+    return str(net.about["classes"][logits[0].argmax()])
 
 
 def _layering(picture: Picture) -> float:

@@ -50,7 +50,7 @@ find_diseases = classifier_tool(
 )
 
 
-class Grade(Frozen):
+class RetinopathyGrade(Frozen):
     """0 to 4 on the international scale."""
 
     grade: int
@@ -64,18 +64,18 @@ def lesion_features(lesions: Lesions) -> Array:
     return np.array(rows, np.float32).ravel()
 
 
-def _graded(chances: Array) -> Grade:
-    return Grade(grade=int(chances.argmax()), probabilities=tuple(chances.astype(float).round(4).tolist()))
+def _graded(chances: Array) -> RetinopathyGrade:
+    return RetinopathyGrade(grade=int(chances.argmax()), probabilities=tuple(chances.astype(float).round(4).tolist()))
 
 
-def _grade(scene: Scene, landmarks: Landmarks, lesions: Lesions) -> Grade:
+def _grade(scene: Scene, landmarks: Landmarks, lesions: Lesions) -> RetinopathyGrade:
     net = network("grade", scene.weights)
     seen = features_for(net, whole_view(scene.picture, net.about["size"], landmarks), scene.weights)
     (logits,) = net(np.hstack([seen, lesion_features(lesions)[None]]))
     return _graded(softmax(logits[0]))
 
 
-grade_retinopathy: Tool[Grade] = Tool(
+grade_retinopathy: Tool[RetinopathyGrade] = Tool(
     "grade_retinopathy",
     "Grade diabetic retinopathy, from none to proliferative.",
     _grade,

@@ -8,9 +8,10 @@ from typing import Literal, get_args
 import cv2
 import numpy as np
 from numpy.random import Generator
-from pydantic import AliasChoices, Field
+from pydantic import Field
 from scipy.special import expit
 
+from agentbench.core.case import Eye
 from agentbench.core.drawn import Drawn
 from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
@@ -47,7 +48,7 @@ class Lesions(Frozen):
     """`regions` outlines what was counted, in the picture's pixels."""
 
     found: dict[Lesion, Burden]
-    regions: Outlines = Field(default_factory=dict, validation_alias=AliasChoices("regions", "painted"))
+    regions: Outlines = Field(default_factory=dict)
 
 
 def lesion_view(picture: Picture, turns: int = 0) -> tuple[Window, Array]:
@@ -82,10 +83,6 @@ def lesion_outlines(window: Window, masks: Mapping[Lesion, Array]) -> Outlines:
     return {lesion: outlines_of(mask, partial(window.to_picture, size=len(mask))) for lesion, mask in masks.items()}
 
 
-def paint(picture: Picture, window: Window, masks: Mapping[Lesion, Array]) -> Outlines:
-    return lesion_outlines(window, masks)
-
-
 def _segment(scene: Scene, landmarks: Landmarks, quality: Quality) -> Lesions:
     require_whole_photograph(landmarks, quality)
     picture = landmarks.cleaned(scene.picture)
@@ -107,21 +104,26 @@ def _segment(scene: Scene, landmarks: Landmarks, quality: Quality) -> Lesions:
     return Lesions(found=found, regions=lesion_outlines(field, masks))
 
 
+def drawn_burdens(drawn: Drawn, eye: Eye | None) -> dict[Lesion, Burden]:
+    """FunBench's rules on the experts' masks, at their full size."""
+    disc = drawn.region("disc") if drawn.disc else None
+    center = None if disc is None else np.argwhere(disc).mean(axis=0)[::-1] + 0.5
+    found = {}
+    for lesion in (lesion for lesion in LESIONS if lesion in drawn.names):
+        region = drawn.region(lesion)
+        found[lesion] = Burden(
+            count=count_of(region),
+            disc_areas=None if disc is None else float(region.sum() / disc.sum()),
+            sectors=None if center is None or eye is None else sectors_of(region, center, eye),
+        )
+    return found
+
+
 def _oracle(drawn: Drawn) -> Callable[[Scene, Landmarks, Quality], Lesions] | None:
     def run(scene: Scene, landmarks: Landmarks, quality: Quality) -> Lesions:
-        """FunBench's rules on the experts' masks, at their full size."""
-        disc = drawn.region("disc") if drawn.disc else None
-        field = field_of_view(scene.picture)
-        found, masks = {}, {}
-        for lesion in (lesion for lesion in LESIONS if lesion in drawn.names):
-            region = drawn.region(lesion)
-            disc_areas = sectors = None
-            if disc is not None:
-                disc_areas = float(region.sum() / disc.sum())
-                if landmarks.eye:
-                    sectors = sectors_of(region, np.argwhere(disc).mean(axis=0)[::-1] + 0.5, landmarks.eye)
-            found[lesion] = Burden(count=count_of(region), disc_areas=disc_areas, sectors=sectors)
-            masks[lesion] = field.sample(region.astype(np.uint8) * 255, FIELD_PX) > 60
+        found, field = drawn_burdens(drawn, landmarks.eye), field_of_view(scene.picture)
+        # A quarter of a pixel is enough, so that the smallest lesions are outlined too.
+        masks = {lesion: field.sample(drawn.region(lesion) * np.uint8(255), FIELD_PX) > 60 for lesion in found}
         return Lesions(found=found, regions=lesion_outlines(field, masks))
 
     return run if set(LESIONS) & set(drawn.names) else None

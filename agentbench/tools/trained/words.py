@@ -5,11 +5,19 @@ import re
 # The first of each is the name of the finding. Each means all of that finding, and no mere kind of it.
 SYNONYMS = (
     ("microaneurysm", "micro aneurysm", "retinal microaneurysm"),
-    ("haemorrhage", "retinal haemorrhage", "intraretinal haemorrhage", "bleed", "bleeding", "retinal bleeding"),
+    (
+        "haemorrhage",
+        "retinal haemorrhage",
+        "intraretinal haemorrhage",
+        "bleed",
+        "bleeding",
+        "haemorrhaging",
+        "retinal bleeding",
+    ),
     ("hard exudate", "hard exudation", "lipid exudate", "lipid deposit"),
     ("soft exudate", "cotton wool spot", "cotton wool patch", "cws"),
     ("diabetic retinopathy", "dr"),
-    ("glaucoma", "glaucomatous optic neuropathy"),
+    ("glaucoma", "glaucomatous", "glaucomatous optic neuropathy"),
     ("age related macular degeneration", "amd", "armd", "macular degeneration"),
     *(
         tuple(f"{kind} {disease}" for kind in kinds for disease in ("age related macular degeneration", "amd"))

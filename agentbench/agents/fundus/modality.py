@@ -1,0 +1,67 @@
+"""Answers questions on how the image was made."""
+
+import re
+
+from agentbench.agents.fundus.options import affirms
+from agentbench.agents.fundus.wording import PLAIN, asking_sentence, only, says, words
+from agentbench.agents.verdict import Verdict
+from agentbench.core.case import LETTERS, Question
+from agentbench.tools.trained.words import plain
+
+PHOTOGRAPH = r"(photo|photograph|photography)"
+NAMES = {
+    "colour fundus": rf"(standard |conventional )?(colour (fundus |retinal )?|fundus |retinal ){PHOTOGRAPH}( cfp)?|cfp",
+    "OCT": r"(optical coherence tomography( oct)?|oct)( b)?( scan| image)?",
+    "ultra-wide field": rf"(ultrawide ?field( uwf)?|uwf)( colour)?( fundus| retinal)?( {PHOTOGRAPH}| image| imaging)?",
+    "angiography": r"((fundus )?fluorescein (fundus )?)?angiogra(m|phy)( f?fa)?|f?fa",
+}
+ANY_FUNDUS = r"(fundus|retinal|ophthalmic|eye) (image|picture|scan)"
+OF_THE_EYE = r"fundus|retina|\boct\b|coherence|angiogra|wide"
+ASKING = words(
+    PLAIN,
+    """what which how would kind type sort category class modality imaging technique method way was
+    employed used to obtain obtained capture captured acquire acquired take taken made imaged produce produced classify
+    belong with by name identify""",
+)
+
+
+def _bare(option: str) -> str:
+    return re.sub(r"^an? ", "", plain(option))
+
+
+def _named(text: str) -> str | None:
+    return next((modality for modality, pattern in NAMES.items() if re.fullmatch(pattern, _bare(text))), None)
+
+
+def _confirming(question: Question) -> str | None:
+    """The modality that a yes-or-no question asks about, as in "Is this an OCT scan?"."""
+    match = re.fullmatch(r"is (?:this|it|(?:this|the) (?:image|picture)) (.+)", asking_sentence(question.text) or "")
+    return _named(match[1]) if match and set(map(affirms, question.options)) == {True, False} else None
+
+
+def asks_for_modality(question: Question) -> bool:
+    sentence = asking_sentence(question.text)
+    offered = any(_named(option) or re.fullmatch(ANY_FUNDUS, _bare(option)) for option in question.options)
+    return bool(_confirming(question)) or (offered and sentence is not None and only(sentence, ASKING))
+
+
+def modality_verdict(question: Question, modality: str | None) -> Verdict | None:
+    if modality not in NAMES or not asks_for_modality(question):
+        return None
+    options = dict(zip(LETTERS, map(_bare, question.options), strict=False))
+    if asked := _confirming(question):
+        # An ultra-wide image may be called a colour photograph, and an angiogram may be ultra-wide.
+        if (asked, modality) in (("colour fundus", "ultra-wide field"), ("ultra-wide field", "angiography")):
+            return None
+        letters = [letter for letter, text in options.items() if affirms(text) == (asked == modality)]
+    else:
+        letters = [letter for letter, text in options.items() if _named(text) == modality]
+        of_the_eye = [letter for letter, text in options.items() if says(f"{OF_THE_EYE}|{ANY_FUNDUS}", text)]
+        if not letters and len(of_the_eye) == 1 and re.fullmatch(ANY_FUNDUS, options[of_the_eye[0]]):
+            letters = of_the_eye
+    # Which dye was used, and over how wide a field, is not known.
+    rivals = [text for text in options.values() if says(r"indocyanine|icg|wide", text)]
+    sure = modality != "angiography" or not rivals
+    return (
+        Verdict(letters=tuple(letters), reason=f"The modality is {modality}.", sure=sure) if len(letters) == 1 else None
+    )
