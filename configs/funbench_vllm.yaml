@@ -5,7 +5,7 @@ graph: single_shot
 modes: [emode3, emode2]
 concurrency: 64
 models:
-  - {name: "vllm:Qwen/Qwen2-VL-7B-Instruct", engine: &engine {max_model_len: 4096, generation_config: vllm}}
+  - {name: "vllm:Qwen/Qwen2-VL-7B-Instruct", engine: &engine {max_model_len: 4096}}
   - {name: "vllm:Qwen/Qwen2.5-VL-7B-Instruct", engine: *engine}
   - {name: "vllm:OpenGVLab/InternVL2_5-8B", engine: {<<: *engine, trust_remote_code: true}}
   - {name: "vllm:FreedomIntelligence/HuatuoGPT-Vision-7B-hf", engine: *engine}

@@ -18,6 +18,8 @@ GRAPHS = {
         "glaucoma_cot",
         "fundus_agent",
         "react",
+        "describe_then_answer",
+        "debate",
         "single_shot",
         "cot",
         "self_consistency",

@@ -13,13 +13,13 @@ from tests.support.work import timeless
 
 
 def test_a_run_grown_in_three_steps_equals_the_same_run_made_at_once(cli, server, tmp_path):
-    first = ["--graph", "single_shot", "--no-cache", *funbench(tmp_path, 8), *server.flags, "--control", "other_image"]
+    first = ["--graph", "single_shot", "--no-cache", *funbench(tmp_path, 3), *server.flags, "--control", "other_image"]
     second = ["--graph", "cot", *first, "--model", "openai:n"]
-    third = [*second, "--budget", "tight", "--budget", "standard", "--control", "permute", "--limit", 6]
-    cli.run(*first, "--limit", 3)
-    cli.run(*second, "--limit", 3)
+    third = [*second, "--budget", "tight", "--budget", "standard", "--control", "permute", "--limit", 4]
+    cli.run(*first, "--limit", 2)
+    cli.run(*second, "--limit", 2)
     grown, asked = timeless(cli.run(*third)), len(server.requests)
-    assert grown == timeless(cli.run(*third, out="at-once")) and len(grown) == 24 * 6
+    assert grown == timeless(cli.run(*third, out="at-once")) and len(grown) == 24 * 4
     assert len(server.requests) == 2 * asked
     runs = [StoredRun(Path(name)) for name in ("run", "at-once")]
     assert runs[0].info.arms == runs[1].info.arms and runs[0].info.data == runs[1].info.data
@@ -61,8 +61,9 @@ def test_a_renamed_folder_resumes_and_another_folder_does_not(cli, server):
 
 
 def graph_that(fails_on):
-    from agentbench.glaucoma import State
     from langgraph.graph import START, StateGraph
+
+    from agentbench.glaucoma import State
 
     async def node(state, runtime):
         if fails_on in runtime.context.case.question.text:

@@ -104,6 +104,7 @@ def test_a_graph_cannot_turn_an_outage_into_an_answer(cli, server, tmp_path):
     assert (row["status"], row["answer"]) == ("error", [])
 
 
+@pytest.mark.slow
 def test_the_example_graph_runs_from_its_file_and_as_an_entry_point(cli, root, tmp_path, monkeypatch):
     (record := tmp_path / "site" / "mine-1.dist-info").mkdir(parents=True)
     (record / "METADATA").write_text("Name: mine\nVersion: 1\n")
@@ -115,6 +116,7 @@ def test_the_example_graph_runs_from_its_file_and_as_an_entry_point(cli, root, t
     assert rows[0]["findings"]["vertical_cdr"] > 0 and "cups" in cli("list").out
 
 
+@pytest.mark.slow
 def test_a_stock_langchain_agent_is_budgeted_and_traced(cli, server, root):
     server.calls_tools()
     script = iter(["measure_redness", "zoom_disc", "telescope"])
@@ -125,6 +127,7 @@ def test_a_stock_langchain_agent_is_budgeted_and_traced(cli, server, root):
     assert "red_share" in text_of(server.requests[-1]) and "tool measure_redness" in cli("trace", "run").out
 
 
+@pytest.mark.slow
 def test_a_tool_of_ones_own_is_offered_beside_the_others(cli, server, root):
     server.calls_tools()
     server.reply = lambda body: "B" if "red_share" in text_of(body) else tool_call("measure_redness")

@@ -9,6 +9,7 @@ from agentbench.bench.experiment.resolve import own_tools
 from agentbench.bench.store.schema import Arm
 from agentbench.core.files import cache_folder
 from agentbench.core.recording import Conditions
+from agentbench.core.registry import GRAPHS
 from agentbench.core.tool_cache import ToolCache
 from agentbench.core.tool_store import FOLDER, ToolStore
 from agentbench.graphs.workflow import find_workflow
@@ -69,6 +70,13 @@ class Equipment:
             for label in self.clients.keys() & arm.models:
                 if warning := self.clients[label].budget_warning(arm.budget):
                     yield warning
+            own = self.clients.get(arm.model)
+            chooses_tools = arm.graph in GRAPHS and self._workflows[arm.graph].calls_tools
+            if chooses_tools and own and not own.abilities & {"tools", "choice"}:
+                yield (
+                    f"{arm.model} makes no tool calls and cannot be held to a list of tools, "
+                    f"so {arm.graph} may never use one."
+                )
             for role, label in arm.roles.items():
                 if label in self.clients and "images" not in self.clients[label].abilities:
                     yield f"{label} takes no images, so it saw none in the role {role}."

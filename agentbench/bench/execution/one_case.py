@@ -27,8 +27,8 @@ from agentbench.core.case import Case
 from agentbench.core.context import Context
 from agentbench.core.errors import InputError, unknown
 from agentbench.core.recording import Conditions, Recording
-from agentbench.core.registry import NO_MODEL
-from agentbench.graphs.workflow import Builder, Runnable
+from agentbench.core.registry import GRAPHS, NO_MODEL
+from agentbench.graphs.workflow import Builder, Runnable, find_workflow
 from agentbench.models.catalogue import check_model, serving
 
 # The options of a run that mean something for one case.
@@ -60,7 +60,8 @@ async def one_case(case: Case, options: dict[str, Any]) -> AsyncIterator[OneCase
     if stray := [key for key in options if key not in OPTIONS and key.removesuffix("s") not in OPTIONS]:
         raise unknown("argument", stray[0], OPTIONS)
     async with AsyncExitStack() as stack:
-        if "graph" not in options:
+        is_unknown = "graph" not in options
+        if is_unknown:
             options = options | stack.enter_context(objects_named({"graph": _any_graph()}))
         experiment = make_experiment(None, **options)
         models = model_settings(experiment)
@@ -81,7 +82,11 @@ async def one_case(case: Case, options: dict[str, Any]) -> AsyncIterator[OneCase
         for text in (await equipment.start()).warnings:
             warnings.warn(text, stacklevel=1)
         recording = Recording(Meter(arms[0].budget, served[arms[0].model].prices))
-        yield OneCase(case, equipment.graphs[0], equipment.conditions[0], recording, experiment.timeout)
+        conditions = equipment.conditions[0]
+        if is_unknown:
+            usual = {role: conditions.client for name in GRAPHS for role in find_workflow(name).roles}
+            conditions = replace(conditions, roles={**usual, **conditions.roles})
+        yield OneCase(case, equipment.graphs[0], conditions, recording, experiment.timeout)
 
 
 def _any_graph() -> Builder:

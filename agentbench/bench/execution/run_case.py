@@ -14,10 +14,13 @@ from agentbench.core.errors import BudgetExhausted, Declined, NoModel, Refused
 from agentbench.core.files import is_out_of_memory, storable
 from agentbench.core.recording import Conditions, Recording
 from agentbench.core.trace import Note
-from agentbench.graphs.drive import answer_in, drive, findings_in
+from agentbench.graphs.drive import drive
+from agentbench.graphs.outcome import answer_in, findings_in
 from agentbench.graphs.workflow import Runnable
 
 WATCHDOG_TICK_SECONDS = 0.25
+# Their lines say nothing of where a graph went wrong.
+OUR_FILES = (__file__, drive.__code__.co_filename, answer_in.__code__.co_filename)
 
 
 class Hung(Exception):
@@ -95,7 +98,7 @@ def _cause(error: Exception) -> str:
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if not {"site-packages", "asyncio", "concurrent"} & set(Path(frame.filename).parts)
-        and frame.filename not in (__file__, drive.__code__.co_filename)
+        and frame.filename not in OUR_FILES
     ]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return storable(f"{type(error).__name__}: {str(error)[:2000]}{place}")

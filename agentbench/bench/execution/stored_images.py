@@ -1,6 +1,8 @@
 """The images that a run folder keeps for a case: what the model was sent, overlays, a preview and a close-up."""
 
+import asyncio
 import io
+from collections.abc import Hashable
 
 from PIL import Image
 
@@ -25,6 +27,7 @@ class StoredImages:
 
     def __init__(self) -> None:
         self._shown: dict[str, bytes] = {}
+        self._close_ups: dict[Hashable, asyncio.Future[CloseUp]] = {}
         self._handed_out: set[str] = set()
 
     def preview(self, picture: Picture) -> Preview:
@@ -47,7 +50,10 @@ class StoredImages:
             left, top = window.x - window.side / 2, window.y - window.side / 2
             return CloseUp(image=view.digest, left=round(left, 2), top=round(top, 2), side=round(window.side, 2))
 
-        return await picture.derive(("close-up", outline.center, window.side), lambda: compute(cut))
+        key = (id(picture), outline.center, window.side)
+        if key not in self._close_ups:
+            self._close_ups[key] = compute(cut)
+        return await self._close_ups[key]
 
     async def files(self, recording: Recording) -> dict[str, bytes]:
         """By name. Nothing may be awaited between this and storing the record, or a kill could lose a file."""

@@ -15,6 +15,7 @@ from agentbench.bench.execution.run_case import run_case
 from agentbench.bench.execution.stored_images import StoredImages
 from agentbench.bench.experiment.resolve import ADAPTER_RECORD
 from agentbench.bench.experiment.weights import training_images
+from agentbench.bench.items import Reference
 from agentbench.bench.store.schema import Arm, Preview, Result
 from agentbench.bench.store.writer import Record, packed
 from agentbench.bench.suites.catalogue import find_benchmark
@@ -89,9 +90,10 @@ class Worker:
     ) -> tuple[list[_Prepared], list[Record]]:
         """The cases that can run, and a record for each whose file does not decode."""
         cases, unreadable = [], []
+        references: dict[str, Reference] = {}
         for assignment in batch.assignments:
             try:
-                cases.append(self._prepare(assignment, batch, pictures, images))
+                cases.append(self._prepare(assignment, batch, pictures, references, images))
             except BadImage as error:
                 result = Result(answer=Answer(status="bad_input", reply=str(error)))
                 unreadable.append(Record(assignment.number, assignment.arm, result))
@@ -102,7 +104,12 @@ class Worker:
         return cases, unreadable
 
     def _prepare(
-        self, assignment: Assignment, batch: Batch, pictures: dict[Path, Picture], images: StoredImages
+        self,
+        assignment: Assignment,
+        batch: Batch,
+        pictures: dict[Path, Picture],
+        references: dict[str, Reference],
+        images: StoredImages,
     ) -> _Prepared:
         item, arm = assignment.item, self._config.arms[assignment.arm]
         for path in (item.path, *item.images.values()):
@@ -112,7 +119,10 @@ class Worker:
         if arm.mode == "emode2" and item.described:
             question = replace(question, prompt=item.described)
         if self._benchmark.reference:
-            reference = original.derive(("reference", item.id), partial(self._benchmark.reference, item, original))
+            # Kept apart from the picture, since all that a picture holds is within a graph's reach.
+            if item.id not in references:
+                references[item.id] = self._benchmark.reference(item, original)
+            reference = references[item.id]
         further = {name: pictures[path] for name, path in item.images.items()}
         plain = Trial(
             item=item,
