@@ -167,7 +167,7 @@ def as_json(values: Mapping[str, Any]) -> dict[str, JsonValue]:
 
 
 def _merged(earlier: Findings, later: Findings | Mapping[str, Any]) -> Findings:
-    return earlier | Findings.given(later)
+    return earlier | (later if isinstance(later, Findings) else Findings.given(later))
 
 
 class Examination(TypedDict, total=False):

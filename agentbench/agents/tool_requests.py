@@ -1,6 +1,7 @@
 """Offers the tools to a model, and carries out the calls that it asks for."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from agentbench.core.context import Context
@@ -15,9 +16,15 @@ ON = "on"
 
 def offer(context: Context, tool: Tool[Any]) -> ToolSpec:
     """A tool as a model is told of it."""
+    return _offer(tool, tuple(context.case.images))
+
+
+@lru_cache(maxsize=256)
+def _offer(tool: Tool[Any], further_images: tuple[str, ...]) -> ToolSpec:
+    """Kept, since making a JSON schema costs more than the rest of an agent's turn."""
     parameters = tool.parameters
-    if context.case.images:
-        which = {"type": "string", "enum": list(context.case.images), "description": "Leave out for the first image."}
+    if further_images:
+        which = {"type": "string", "enum": list(further_images), "description": "Leave out for the first image."}
         parameters = {**parameters, "properties": {**parameters["properties"], ON: which}}
     return ToolSpec(name=tool.name, description=tool.description, parameters=parameters)
 

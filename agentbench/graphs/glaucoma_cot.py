@@ -24,7 +24,8 @@ from agentbench.graphs.workflow import Builder, Workflow
 async def after_quality(state: Examination) -> str:
     if "answer" in state:
         return END
-    return "classify" if state["findings"].gradable is False else "evaluate_cdr"
+    found = state["findings"]
+    return "classify" if found.gradable is False or "gradable" in found.not_assessed else "evaluate_cdr"
 
 
 def build(

@@ -56,6 +56,15 @@ def test_a_later_ratio_drops_the_interval_of_the_earlier():
     assert (first | glaucoma.Findings.given({"vertical_cdr": 0.9})).vertical_cdr_interval is None
 
 
+def test_a_node_may_hand_back_the_whole_state_with_one_finding_altered():
+    def enlarge(state):
+        return {**state, "findings": state["findings"].model_copy(update={"vertical_cdr": 0.95})}
+
+    found = run_graph(glaucoma.build(after={"evaluate_cdr": enlarge})).findings
+    assert (found.vertical_cdr, found.vertical_cdr_interval) == (0.95, None)
+    assert (found.sources["vertical_cdr"], found.sources["outline"]) == ("your node", "measured")
+
+
 def test_a_finding_of_ones_own_reaches_step_6_the_trace_and_the_result():
     def critic(state):
         return {"findings": {"doubt": np.float32(0.5), "extra": {"seen": state["findings"]["eye"]}}}

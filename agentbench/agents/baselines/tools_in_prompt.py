@@ -7,6 +7,7 @@ from langgraph.runtime import Runtime
 from agentbench.agents.findings import Examination
 from agentbench.agents.prompts import render
 from agentbench.agents.sharing import answer_tokens
+from agentbench.agents.tool_requests import offer
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined
 from agentbench.core.tool import View
@@ -40,7 +41,7 @@ async def _measure(context: Context, image: str | None, lines: list[str]) -> Non
     modality = None
     for tool in context.tools.values():
         out_of_domain = modality and tool.domain and modality not in tool.domain
-        if tool in VIEWS or tool.parameters.get("required") or out_of_domain:
+        if tool in VIEWS or offer(context, tool).parameters.get("required") or out_of_domain:
             continue
         with suppress(Declined):
             result = await context.use(tool, on=image)

@@ -4,9 +4,7 @@ from langgraph.runtime import Runtime
 
 from agentbench.agents.evidence import evidence_lines
 from agentbench.agents.findings import Examination, Findings, Source
-from agentbench.agents.fundus.anatomy import anatomy_verdict, matching, modality_verdict
-from agentbench.agents.fundus.diseases import disease_verdict
-from agentbench.agents.fundus.topics import topic_of
+from agentbench.agents.fundus.known import verdict_from_findings
 from agentbench.agents.glaucoma.report_form import chances_for, letters_for
 from agentbench.agents.glaucoma.weighing import is_suspect, reason_for
 from agentbench.agents.options import DEFAULTS, AgentOptions
@@ -78,16 +76,3 @@ def _diagnosis(question: Question, answer: Answer, found: Findings) -> Findings:
     reason = reason_for(found, glaucoma, answer.decided_by)
     grounds = Findings.by("composed", reason=reason, suspect=is_suspect(found, glaucoma))
     return sides | Findings.by(source, glaucoma=glaucoma) | grounds
-
-
-async def verdict_from_findings(context: Context, found: Findings) -> Verdict | None:
-    question = context.case.question
-    match topic_of(question) if question.options else "other":
-        case "modality":
-            return modality_verdict(question, found)
-        case "anatomy":
-            return await anatomy_verdict(context, found)
-        case topic if found.glaucoma_probability is not None and (topic == "glaucoma" or matching(question, "glaucom")):
-            reason = f"The evidence gives a probability of glaucoma of {found.glaucoma_probability:.2f}."
-            return disease_verdict(question, {"glaucoma": found.glaucoma_probability}, reason)
-    return None

@@ -33,12 +33,15 @@ def fitted(node: OwnNode, options: AgentOptions) -> Callable[..., Awaitable[Exam
     async def step(state: Examination, runtime: Runtime[Context]) -> Examination:
         context = runtime.context
         returned = await _called(node, state, runtime)
-        found = await _upright(_findings_in(returned), context)
+        found = await _upright(_changes(state["findings"], _findings_in(returned)), context)
         found = withhold(found | derived(found, context), options)
         update: Examination = {"findings": found}
         if returned.get("model_answer"):
             update["model_answer"] = returned["model_answer"]
-        return _with_answer(update, returned.get("answer"), context.case.question)
+        answer = returned.get("answer")
+        if answer is not None and answer is state.get("answer"):
+            answer = None
+        return _with_answer(update, answer, context.case.question)
 
     return step
 
@@ -69,6 +72,16 @@ def _findings_in(returned: Mapping[str, Any]) -> Findings:
     if stray := sorted(loose.keys() - Findings.model_fields.keys()):
         raise unknown("key of the state", stray[0], STATE_KEYS)
     return Findings.given(returned.get("findings") or {}) | Findings.given(loose)
+
+
+def _changes(before: Findings, returned: Findings) -> Findings:
+    """A node may hand back all the findings with one altered. That one is then its own, whatever source it kept."""
+    old, new = vars(before), vars(returned)
+    if not before.sources or not before.sources.items() <= returned.sources.items():
+        return returned
+    altered = {name: value for name, value in new.items() if value != old[name]}
+    added_sources = dict(returned.sources.items() - before.sources.items())
+    return Findings.given({**altered, "sources": added_sources})
 
 
 async def _upright(found: Findings, context: Context) -> Findings:
