@@ -26,7 +26,9 @@ def is_dicom(stream: BinaryIO) -> bool:
 def dicom_pixels(content: bytes, name: object, max_pixels: int) -> Array:
     """Grey or RGB values, with white high, at the depth that the file states."""
     with _parsed(io.BytesIO(content), name, header_only=False) as file:
-        from pydicom.pixels import apply_color_lut, get_decoder, pixel_array
+        from pydicom.pixels.decoders.base import get_decoder
+        from pydicom.pixels.processing import apply_color_lut
+        from pydicom.pixels.utils import pixel_array
 
         if int(file.get("NumberOfFrames") or 1) != 1:
             raise BadImage(f"{name}: holds {file.NumberOfFrames} frames, and a case is one image")
@@ -34,7 +36,8 @@ def dicom_pixels(content: bytes, name: object, max_pixels: int) -> Array:
             raise BadImage(f"{name}: more than the limit of {max_pixels:,} pixels")
         if not get_decoder(syntax := file.file_meta.TransferSyntaxUID).is_available:
             raise missing_extra(f"{name}: {syntax.name}", "dicom")
-        white, colours = 2**file.BitsStored - 1, file.PhotometricInterpretation
+        white = 2**file.BitsStored - 1
+        colours = file.PhotometricInterpretation
         if colours.startswith("YBR_FULL") and file.BitsStored > 8:
             return _deep_rgb(pixel_array(file, raw=True), white)
         values = pixel_array(file)

@@ -173,7 +173,7 @@ def _of_image(image: Image.Image) -> Picture:
         band = image.crop((0, top, image.width, min(top + BAND_ROWS, image.height)))
         if image.has_transparency_data:
             band = Image.alpha_composite(Image.new("RGBA", band.size, "black"), band.convert("RGBA"))
-        pixels[top : top + BAND_ROWS] = band if band.mode == "RGB" else band.convert("RGB")
+        pixels[top : top + BAND_ROWS] = np.asarray(band.convert("RGB"))
     return Picture(pixels)
 
 

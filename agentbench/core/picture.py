@@ -93,7 +93,10 @@ class Picture:
 
     def png(self) -> bytes:
         def encode() -> bytes:
-            return cv2.imencode(".png", cv2.cvtColor(self.pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+            # OpenCV's quick default packs colour well, but misses that a grey scan's three channels repeat.
+            sample = self.pixels[::8, ::8]
+            options = [cv2.IMWRITE_PNG_COMPRESSION, 1] if (sample == sample[..., :1]).all() else []
+            return cv2.imencode(".png", cv2.cvtColor(self.pixels, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
         return self.derive("png", encode)
 

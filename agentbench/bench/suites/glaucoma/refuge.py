@@ -54,7 +54,7 @@ def load_refuge(root: Path, files: list[Path], images: list[Path]) -> Dataset | 
             glaucoma=_diagnosis(path, said[path]),
         )
         nearest = max(masks[path], key=lambda mask: _nearness(mask, path, root), default=None)
-        items.append(glaucoma_item(path, reference, nearest and Masks(nearest)))
+        items.append(glaucoma_item(path, reference, Masks(nearest) if nearest else None))
     notes = []
     if unplaced:
         notes.append(f"{NAME}: not used, since their edition cannot be told from their folder: {some(unplaced)}.")
