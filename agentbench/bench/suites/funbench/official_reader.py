@@ -2,25 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agentbench.bench.store.reader import Row
+from agentbench.bench.suites.reading import Reading as Reading
+from agentbench.bench.suites.reading import count_kept, read_as
 from agentbench.core.case import LETTERS, Letters, Question
 from agentbench.core.errors import InputError
 from agentbench.core.image import Array
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 EMBEDDER_TOKENS, BATCH = 256, 64
-
-
-@dataclass(frozen=True)
-class Reading:
-    rows: list[Row]
-    guessed: int
-    differing: int
-    kept: int
 
 
 def _cleaned(reply: str) -> str:
@@ -39,10 +32,11 @@ def _by_rule(piece: str, options: Sequence[str]) -> str | None:
 def read_by_rule(reply: str, question: Question) -> Letters | None:
     """None where upstream guesses. Where it would crash, nothing is chosen."""
     text = _cleaned(reply)
-    pieces = [piece.strip() for piece in (text.split(",") if question.several else [text]) if piece.strip()]
+    parts = text.split(",") if question.several else [text]
+    pieces = [part.strip() for part in parts if part.strip()]
     if not pieces:
         return ()
-    letters = {letter for piece in pieces if (letter := _by_rule(piece, question.options))}
+    letters = set(filter(None, (_by_rule(piece, question.options) for piece in pieces)))
     if not letters:
         return None
     return tuple(sorted(letters)) if max(map(LETTERS.index, letters)) < len(question.options) else ()
@@ -84,18 +78,14 @@ def _embed(texts: list[str]) -> dict[str, Array]:
 
 def reread(rows: Sequence[Row]) -> Reading:
     """An answer that was not read from a reply, such as a tool's or a vote's, is kept."""
-    read = {row.number: read_by_rule(row.answer.reply, row.question) for row in rows if row.answer.from_reply}
-    unread = {row.number: _to_compare(row) for row in rows if read.get(row.number, ()) is None}
+    replies = [row for row in rows if row.answer.from_reply and row.question.options]
+    read = {row.number: read_by_rule(row.answer.reply, row.question) for row in replies}
+    unread = {row.number: _to_compare(row) for row in replies if read[row.number] is None}
     if unread:
         vectors = _embed(sorted({text for reply, options in unread.values() for text in (reply, *options)}, key=len))
         for number, (reply, options) in unread.items():
-            read[number] = (LETTERS[int(np.argmax([vectors[reply] @ vectors[option] for option in options]))],)
-    changed, differing = [], 0
-    for row in rows:
-        if (letters := read.get(row.number)) is not None and letters != row.answer.letters:
-            differing += 1
-            update = {"letters": letters, "by_model": letters, "status": "answered" if letters else "unreadable"}
-            row = replace(row, result=row.result.model_copy(update={"answer": row.answer.model_copy(update=update)}))
-        changed.append(row)
-    kept = sum(not row.answer.from_reply and bool(row.answer.letters) for row in rows)
-    return Reading(changed, len(unread), differing, kept)
+            similarities = [vectors[reply] @ vectors[option] for option in options]
+            read[number] = (LETTERS[int(np.argmax(similarities))],)
+    differing = {row.number for row in replies if read[row.number] != row.answer.letters}
+    again = [read_as(row, read[row.number] or ()) if row.number in differing else row for row in rows]
+    return Reading(again, guessed=len(unread), differing=len(differing), kept=count_kept(rows))

@@ -1,0 +1,1 @@
+"""Question files: a user's own questions, and published benchmarks that come as tables."""
