@@ -16,7 +16,8 @@ from agentbench.agents.glaucoma.reading import (
     read_sign,
     read_signs,
 )
-from agentbench.agents.glaucoma.written_report import request_report, write_report
+from agentbench.agents.glaucoma.report import write_report
+from agentbench.agents.glaucoma.report_form import blank_form, fill_form
 
 TITLES = ("Image quality", "CDR", "ISNT", "Signs", "Summary", "Diagnosis")
 STEPS = (
@@ -67,7 +68,7 @@ def misread(table, read):
         report("| {title} | {text} |"),
         f"Here is the form.\n\n{report()}\n\nThis is no substitute for an examination for glaucoma.",
         f"<think>Step 6 Diagnosis: no glaucoma</think>{report()}",
-        f"{request_report()}\n\n{report()}",
+        f"{blank_form()}\n\n{report()}",
         json.dumps({**STATED, "diagnosis": "glaucoma"}),
         json.dumps({f"step_{n}": text for n, text in enumerate(STEPS, 1)}),
     ],
@@ -81,8 +82,8 @@ def test_a_report_is_read_whatever_its_layout(text):
 
 
 def test_the_blank_form_states_nothing():
-    assert read_report(request_report()).sources.keys() <= {"report", "summary"}
-    assert not is_well_formed(request_report())
+    assert read_report(blank_form()).sources.keys() <= {"report", "summary"}
+    assert not is_well_formed(blank_form())
 
 
 DIAGNOSES = [
@@ -384,6 +385,7 @@ def test_norms_suppositions_and_opinions_are_not_checked():
         "A vertical CDR above 0.57 would be suspicious.",
         "Notching, if present, would change this.",
         "The fellow eye has a CDR of 0.9 and a notch.",
+        "That counts for little unless the rim is also thin.",
         "Early notching cannot be excluded.",
         "Healthy eyes have a vertical CDR of 0.3.",
     ]
@@ -400,8 +402,9 @@ def test_a_contradiction_names_both_sides():
 
 @pytest.mark.parametrize("found", [SICK, WELL])
 def test_our_own_report_agrees_with_its_findings(found):
-    assert contradictions(write_report(found), found) == []
-    assert agrees_with(write_report(found), found)
+    for text in (write_report(found), fill_form(found)):
+        assert contradictions(text, found) == []
+        assert agrees_with(text, found)
 
 
 @pytest.mark.parametrize("change", [("0.70", "0.26"), ("S>N", "N>S"), ("mild", "severe"), ("present", "absent")])

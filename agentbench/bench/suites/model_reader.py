@@ -44,7 +44,7 @@ def _is_unread(row: Row) -> bool:
         return False
     if not row.question.options:
         return grade is not None and grade.by == UNREAD
-    return answer.status == "unreadable" and (answer.from_reply or answer.reply == row.findings.report)
+    return answer.status == "unreadable" and (answer.from_reply or row.findings.report is not None)
 
 
 def _prompt(row: Row) -> str:

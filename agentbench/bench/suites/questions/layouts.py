@@ -9,7 +9,7 @@ from typing import Literal
 from agentbench.bench.suites.table import has_column
 from agentbench.core.case import LETTERS
 
-OPTION_COLUMN = re.compile(r"(?:option|choice)_?(?:(?P<letter>[a-z])|(?P<number>[1-9]))")
+OPTION_COLUMN = re.compile(r"(?:option|choice)_?(?:(?P<letter>(?!s$)[a-z])|(?P<number>[1-9]))")
 ALIASES = {"choices": "options", "answers": "answer", "patient_id": "patient", "answer_label": "answer_letter"}
 # OmniMedVQA keeps a file for each source here. Its other folder has questions without images.
 OPEN_ACCESS = Path("QA_information", "Open-access")

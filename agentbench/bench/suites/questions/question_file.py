@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agentbench.bench.items import Dataset, Item, Reference
-from agentbench.bench.suites.named import EYES, MAX_VALUE_CHARS, with_named_data
+from agentbench.bench.suites.named import MAX_VALUE_CHARS, with_named_data
 from agentbench.bench.suites.options import DataOptions
 from agentbench.bench.suites.questions.choices import read_options, read_truth
 from agentbench.bench.suites.questions.embedded import is_extracted
@@ -24,7 +24,8 @@ from agentbench.core.words import counted
 KIND = "questions"
 QUESTION_COLUMNS = ("question", "options", "several", "match", "tolerance", *ANSWER_COLUMNS)
 # These have a field of their own in a reference. Every other column is kept as it is, to score by.
-REFERENCE_COLUMNS = ("image", "task", "source", "patient", "split", "eye")
+# That includes `eye`: as a field it would reach the graph, and answer "Which eye is this?".
+REFERENCE_COLUMNS = ("image", "task", "source", "patient", "split")
 YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 MATCH_WORDS = {"number": "as a number", "text": "as a short text", "judge": "by a judge"}
 
@@ -109,7 +110,6 @@ def _item(row: TableRow, letters: list[str], layout: Layout, root: Path | None, 
         subtask=task,
         patient=row.cells.get("patient"),
         split=row.cells.get("split", "").lower() or None,
-        eye=row.choice("eye", EYES),
         columns={name: cell for name, cell in row.cells.items() if name not in ours and len(cell) <= MAX_VALUE_CHARS},
         **key,
     )
