@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from agentbench.bench.items import Item, Reference
-from agentbench.bench.suites.drawn_lesions import drawn_burdens
 from agentbench.bench.suites.glaucoma.disease_labels import disease_labels, findings_of, retinopathy_grade
 from agentbench.bench.suites.masks import read_drawn
 from agentbench.bench.suites.sampling import shuffled_place
@@ -14,7 +13,7 @@ from agentbench.core.errors import InputError
 from agentbench.core.image import load_picture
 from agentbench.tools.glaucoma.geometry import ISNT
 from agentbench.tools.retina.diseases import AMD, ANY_DISEASE, DISEASES, GRADES, RETINOPATHY, WET_AMD, diseases_named
-from agentbench.tools.retina.lesions import LESIONS
+from agentbench.tools.retina.lesions import LESIONS, drawn_burdens
 
 NONE = "Not observed in the image"
 NORMAL = "No abnormality"
