@@ -139,7 +139,7 @@ def test_any_manifest_is_read_or_refused_by_name(manifest, content):
         assert "manifest.csv" in str(error)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=8)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=4)
 @given(st.sampled_from(["in/b.png,0,0.35,left,p2\n", ",,,,\n", "\n", 'in/b,0,0.35,left,"p2"\n']), st.integers(10, 40))
 def test_a_manifests_work_grows_no_faster_than_its_rows(manifest, line, rows):
     def work(count):

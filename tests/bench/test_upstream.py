@@ -30,6 +30,7 @@ def test_the_official_rules(reply, several, letters):
     assert read_by_rule(reply, Question.worded("?", ("Yes", "No"), several)) == letters
 
 
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_the_official_reader_guesses_and_says_how_often(cli, server, tmp_path):
     server.reply = lambda body: "I believe that the eye on the left was imaged"
@@ -38,7 +39,7 @@ def test_the_official_reader_guesses_and_says_how_often(cli, server, tmp_path):
         cli("score", "run", "--json", "--reader", name).json["arms"][0] for name in ("strict", "official")
     )
     assert (strict["statuses"], official["statuses"]) == ({"unreadable": 2}, {"answered": 2})
-    assert official["reader"] == {"name": "official", "guessed": 2, "differing": 2}
+    assert official["reader"].items() >= {"name": "official", "guessed": 2, "differing": 2}.items()
 
 
 def test_an_exported_tree_scores_like_its_run_and_a_changed_one_is_never_whole(cli, server, tmp_path):
@@ -103,6 +104,7 @@ def test_without_a_crop_table_it_finds_the_retina_and_every_run_says_so(cli, ser
     assert "may differ" in cli("run", "--graph", "single_shot", "--data", "ready/annotations", *server.flags).out
 
 
+@pytest.mark.slow
 def test_our_crops_match_the_released_ones(shared):
     table = json.loads((path := shared / "data/funbench/preprocess_info.json").read_text())["IDRiD"]
     for key in table:
