@@ -284,6 +284,8 @@ def test_signs_are_read_from_forms_lists_and_prose():
                 "No notching, bayoneting or disc haemorrhage.",
                 "Notching, bayoneting and disc haemorrhage are absent.",
                 "no notching, no bayoneting, no splinter haemorrhages",
+                "notching, bayoneting and disc haemorrhage absent",
+                "notching (-), bayoneting (-), disc haemorrhage (-)",
                 "Absent: notching, bayoneting, disc haemorrhage",
             ],
         ),
@@ -292,7 +294,7 @@ def test_signs_are_read_from_forms_lists_and_prose():
             ["no bayoneting, notching present", "Notching without bayoneting", "notching is seen but not bayoneting"],
         ),
         ({"beta_zone_atrophy": "absent"}, ["No beta-zone peripapillary atrophy"]),
-        ({}, ["Look for notching.", "notching absent/present/uncertain"]),
+        ({}, ["Look for notching.", "Signs of glaucoma include notching.", "notching absent/present/uncertain"]),
     ]
     assert misread(table, read_signs) == []
 
@@ -308,6 +310,11 @@ def test_an_answer_about_one_sign():
         (None, ["No haemorrhage is visible.", "The disc is round.", "A or B", "I can't help with that."]),
     ]
     assert misread(table, lambda text: read_sign(text, "notching")) == []
+
+
+def test_an_image_that_is_not_gradable_still_has_its_side():
+    said = read_report(report(step1="not gradable, left eye"))
+    assert (said.gradable, said.eye) == (False, "left")
 
 
 def test_a_cut_off_report_keeps_only_what_was_whole():

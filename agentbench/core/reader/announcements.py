@@ -35,7 +35,7 @@ CONCLUSION = re.compile(
     rf"(?:\b(?:diagnosis|conclusion|verdict|result|grade|grading|classification|prediction|assessment|impression"
     rf"|decision|category|description){SCOPE}{IS}"
     r"|\b(?:(?:it|this|that)(?: is|'s| must be| should be| has to be| would be| looks like)|so|therefore|thus|hence"
-    r"|I(?: would|'d)?(?: have to)? (?:say|think|believe|guess|favou?r|lean towards?)|(?:it|this) as|correction"
+    r"|I(?: would|'d|'ll)?(?: have to)? (?:say|think|believe|guess|favou?r|lean towards?)|(?:it|this) as|correction"
     r"|correspond(?:s|ing)? to|consistent with|point(?:s|ing)? to|match(?:es|ing)|leaves|leaving|fits|namely"
     r"|mak(?:es?|ing) (?:it|this|that)|best \w+ (?:by|as))\b[,:]?|\bi\.e\.,?"
     rf"|→|⇒|=>|->|^(?=(?:most likely|likely|probably|both) )|^[\w ]{{1,24}}: (?=[A-Z],.*\Z)) ?{ADVERBS}",
@@ -47,13 +47,15 @@ PRAISED = re.compile(
     rf"(?:(?:is|are|seems|would be) {ADVERBS}(?:also |all )?(?:the |my )?(?:only )?"
     r"(?:correct|right(?! eye)|best|better|answer|closest"
     r"|most (?:likely|\w+ate|consistent|fitting|plausible|suitable))|the answer"
-    r"|best (?:describes|matches|fits|explains|represents)|(?:fits|matches|describes [\w ]{1,20}) best|appl(?:y|ies)\b)"
+    r"|best (?:describes|matches|fits|explains|represents)|(?:fits|matches|describes [\w ]{1,20}) best"
+    r"|appl(?:y|ies)\b|remains\.)"
 )
 # Words before an announcement that make it someone else's, a discarded one, or a supposed one.
 DISOWNED = re.compile(
     r"\b(?:if|unless|whether|otherwise|had|were there|cannot|can't|unable|not (?:sure|certain|say|think|believe)"
     r"|don't think|doubt|format|for example|e\.g|at first|initially|might|may|could|tempting|suppose)\b"
-    r"|\b(?:incorrect|wrong|other|second|next|alternative|initial|first|previous|possible|no|not(?: the| an?)?"
+    r"|\b(?:incorrect|wrong|other|second|next|less|least|alternative|initial|first|previous|possible|no"
+    r"|not(?: the| an?)?"
     r"|differential)[ -](?:most |best )?$"
 )
 
@@ -100,7 +102,7 @@ def _announced(tail: str, options: Options, several: bool, firm: bool) -> Chosen
     if letters is not None:
         return letters
     sentence = next(iter(sentences(tail)), "")
-    if re.match(r"(?i)(?:also|either|between [A-Z]\b|cannot|unclear|unknown|uncertain|none\b|not\b(?! obs))", sentence):
+    if re.match(r"(?i)(?:also|either|between [A-Z]\b|cannot|unclear|unknown|uncertain|none\b)", sentence):
         return HEDGED
     return named_options(sentence, options, several) or None
 

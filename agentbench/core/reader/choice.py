@@ -138,7 +138,8 @@ def _before_the_cut(text: str, options: Options, several: bool) -> frozenset[str
     """A reply that was cut off counts only if it gave its answer outright, and in full, before the cut."""
     if several or not re.search(r"(?:^|:|\bis) ?\(?[A-Z]\)?$", text):
         # The last words may be half of an answer, or of its denial.
-        text = up_to_last(text, ".!\n" if several else ".,;:!\n")
+        text = re.sub(r" (?=because|since)", ". ", text)
+        text = up_to_last(text, ".!" if several else ".,;:!")
     firm = [announcement for announcement in announcements(text, options, several) if announcement.firm]
     if firm:
         return HEDGED if SECOND_THOUGHT.search(text, firm[-1].position) else firm[-1].letters

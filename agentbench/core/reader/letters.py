@@ -20,7 +20,7 @@ AFTER_A_CHOICE = re.compile(
     r" ?(?:$|[.,:;(\n/&+!|=→-]|[^\x00-\u024f]"
     r"|(?:and|or|because|since|as|are (?:both |all )?(?:the )?correct)\b| [A-Z](?: |$))"
 )
-SEPARATOR = re.compile(r"(?: ?(?:[,;&+和]|\band\b|\bas well as\b)){1,2} ?| (?=[A-Z](?: [A-Z])*\.?$)")
+SEPARATOR = re.compile(r"(?: ?(?:[,;&+和]|\band(?: also)?\b|\bas well as\b)){1,2} ?| (?=[A-Z](?: [A-Z])*\.?$)")
 ALTERNATIVE = re.compile(r"[ ,(]{0,3}(?:or\b|and/or|/|\?|或|(?:possibly|maybe|perhaps) (?:option )?[A-Z]\b)")
 ASIDE = re.compile(r" ?\((?!or\b|possibly|maybe|perhaps)[^()\n]{1,80}\)")
 WORD = re.compile(r"[ ,-]{0,2}((?:\d+\.\d+|[\w<>≤≥%+'])+)")

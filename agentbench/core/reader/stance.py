@@ -28,7 +28,7 @@ NEGATION = re.compile(
     r"|lacking|free (?:of|from)"
     r"|devoid of|negative for|unlikely|rather than|instead of|as opposed to|unlike|against"
     r"|inconsistent with|nothing|little to"
-    r"|less likely|(?:rules?|ruling|ruled) out|exclud(?:es?|ing)|eliminat(?:es?|ing)"
+    r"|(?:less|least) likely|(?:rules?|ruling|ruled) out|exclud(?:es?|ing)|eliminat(?:es?|ing)"
     r"|low (?:likelihood|probability|suspicion|risk|chance))\b"
 )
 DOUBT = re.compile(
@@ -41,7 +41,8 @@ DOUBT = re.compile(
 )
 SUPPOSITION = re.compile(
     r"\b(?:if|whether|unless|would(?! (?:say|call|grade|classify|diagnose))|suppose|assuming|typically|usually"
-    r"|normally|generally|often|such as|for example|e\.g|(?:look|looking|looked|check|checking|checked|assess|assessed"
+    r"|normally|generally|often|such as|signs of \w+ (?:\w+ )?include|for example|e\.g"
+    r"|(?:look|looking|looked|check|checking|checked|assess|assessed"
     r"|screen\w*|test\w*|evaluat\w+|monitor\w*|watch|examined?|inspect\w*) for"
     r"|to (?:confirm|exclude|rule out|detect|assess)"
     r"|risk (?:factors? )?(?:of|for)|differential|mimic\w*|mistaken for|confused with|compared (?:to|with))\b"
@@ -59,7 +60,7 @@ DENIED_AFTER = re.compile(
     r"|[ :=|(-]{1,4}not (?:\w+ly )?(?:seen|present|visible|observed|detected|identified|evident|noted|found|likely"
     r"|apparent|supported|appreciated|correct|indicated)\b"
     r"| ?[:=|?(-][ |]{0,3}no(?: ?(?:$|[,.;)|(-])| evidence| signs?\b))"
-    r"|-free\b|[ :|-]{0,4}[✗✘❌]"
+    r"|-free\b|:? ?\(-\)|[ :|-]{0,4}[✗✘❌]"
 )
 DOUBTED_AFTER = re.compile(
     rf"(?: nor [\w ]{{1,30}})? can be (?:made|given|reached|established)"
@@ -68,7 +69,7 @@ DOUBTED_AFTER = re.compile(
 )
 UNSAID_AFTER = re.compile(
     r"\)?(?: (?:\w+ly )?(?:would|requires?|needs?|means|refers|typically|usually|must be (?!present)|should|can (?!be))"
-    r"| is (?:\w+ly )?(?:characterized|defined|when|diagnosed (?:by|when)|typically|usually)\b"
+    r"| is (?:\w+ly )?(?:characterized|defined|rare|common|when|diagnosed (?:by|when)|typically|usually)\b"
     r"|[ :|-]{1,4}(?:not (?:assessed|evaluated|stated|applicable)|n/a|<state>)|,? (?:if|when)\b| ?\?(?! ?(?:yes|no)\b))"
 )
 # The rest of a list, up to the verb or colon that speaks of all of it.

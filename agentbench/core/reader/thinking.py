@@ -19,6 +19,7 @@ MUSING = re.compile(
     r"|\b(?:the user|let me|let['\u2019]s|(?:I|we) (?:need|have|want) to|I should|wait|hmm+|maybe|double.check)\b",
     re.IGNORECASE,
 )
+OPENS_WITH_ANSWER = re.compile(r"\W*(?:(?i:final answer|answer)\W{0,3}:|[B-H][.)*\n])")
 
 
 def without_reasoning(reply: str) -> str:
@@ -37,4 +38,6 @@ def has_thinking(reply: str) -> bool:
 
 def is_cut_off_thought(reply: str, truncated: bool) -> bool:
     """Whether a reply was cut off in a thought that has no mark, because the chat template opened it."""
-    return truncated and not has_thinking(reply) and bool(MUSING.search(reply))
+    if not truncated or has_thinking(reply) or OPENS_WITH_ANSWER.match(reply):
+        return False
+    return bool(MUSING.search(reply))

@@ -7,7 +7,9 @@ from agentbench.core.reader.prose import PUT_FORWARD, UPHELD
 from agentbench.core.reader.stance import clause_before, stance
 from agentbench.core.reader.text import plain
 
-SAID_OUTRIGHT = re.compile(r"(?:^|[.,:;!\n-] ?|\b(?:so|say|is|therefore|thus|hence) )(yes|no)(?= ?(?:$|[.,!;\n]|- ))")
+SAID_OUTRIGHT = re.compile(
+    r"(?:^|[.,:;!\n-] ?|\b(?:so|but|say|is|therefore|thus|hence) )(yes|no)(?= ?(?:$|[.,!;\n]|- ))"
+)
 FINDING = re.compile(
     r"\b(?:(?:hard|soft|disc|vitreous|subretinal|intraretinal|diabetic|hypertensive|macular) )?"
     r"(?:hemorrhage|exudate|microaneurysm|cotton.wool spot|drusen|fluid|edema|neovascularization|lesion"

@@ -51,6 +51,8 @@ RIM_THIN = re.compile(
     rf"|(?<!rnfl )(?<!layer )\bthinning (?:of the {RIM}|(?:(?:of|in) the )?{QUADRANTS})"
 )
 RIM_HEALTHY = re.compile(rf"\b{HEALTHY} (?:{QUADRANTS} )?{RIM}\b{WHERE}|\b(?:{QUADRANTS} )?{RIM}{IS}{HEALTHY}\b{WHERE}")
+# After "a healthy rim" or "a large cup", these words speak of all eyes.
+IN_GENERAL = re.compile(r" (?:can|may|often|has|means|follows|narrows|keeps|obeys|tends|stays|alone)\b")
 OF_THE_REST = re.compile(r"\b(?:other|otherwise|remaining|elsewhere|rest|except|apart)\b")
 
 # "A low probability of glaucoma" may be the writer's own view, which step 5 is free to hold against the tools'.
@@ -105,6 +107,8 @@ def _claims(text: str, abnormal: re.Pattern[str], normal: re.Pattern[str]) -> It
     """Each place where one of two opposite things is affirmed or denied, and whether that means abnormal."""
     for pattern in (abnormal, normal):
         for found in pattern.finditer(text):
+            if clause_before(text, found.start()).strip() in ("a", "an") and IN_GENERAL.match(text, found.end()):
+                continue
             is_statement = re.search(r"\b(?:is|are|appears?|looks?|seems?|remains?|does|do)\b", found[0])
             said = stance(text, *found.span())
             if said == "denied" and is_statement and not re.search(r"\b(?:no|neither) $", text[: found.start()][-9:]):

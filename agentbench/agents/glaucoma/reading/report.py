@@ -81,6 +81,8 @@ def _gradable(text: str) -> bool | None:
 
 
 def _eye(text: str) -> str | None:
+    # The "not" of "not gradable, left eye" is none of the eye's.
+    text = GRADABLE.sub(lambda found: f"{found[0]};", text)
     affirmed = [found for found in SIDE.finditer(text) if stance(text, *found.span()) == "affirmed"]
     sides = {SIDES[found[1] or found[2] or found[3]] for found in affirmed}
     return sides.pop() if len(sides) == 1 else None

@@ -119,4 +119,5 @@ def _quadrants(phrase: str, so_far: Collection[str]) -> list[str]:
         return [quadrant for quadrant in ISNT if quadrant[0] in initials]
     if OTHER_QUADRANTS.search(phrase):
         return [quadrant for quadrant in ISNT if quadrant not in so_far] if so_far else []
-    return list(ISNT) if ALL_QUADRANTS.search(phrase) else []
+    is_of_all = ALL_QUADRANTS.search(phrase) or (phrase.strip() == "no thinning" and not so_far)
+    return list(ISNT) if is_of_all else []

@@ -4,7 +4,7 @@ import re
 
 from agentbench.agents.glaucoma.reading.steps import report_text
 from agentbench.core.reader import read_reply
-from agentbench.core.reader.stance import DOUBT, NEGATION, STATED_PRESENT, Stance, stance
+from agentbench.core.reader.stance import DOUBT, NEGATION, STATED_PRESENT, Stance, clause_before, stance
 from agentbench.core.reader.text import plain, sentences, up_to_last
 from agentbench.core.reader.thinking import is_cut_off_thought
 from agentbench.tools.glaucoma.heads import Sign
@@ -31,6 +31,11 @@ OPTIONS: dict[str, Presence] = {"Yes": "present", "No": "absent", "Uncertain": "
 
 # The blank form lists its alternatives, and a label with nothing after it states nothing.
 NOT_FILLED_IN = re.compile(r"[ :(<]*(?:absent|present|yes|no) ?(?:/|or\b)| ?: ?(?:$|\n)| ?[:=] ?\d")
+SHARED_STATE = re.compile(
+    rf"(?:(?:,? and |, | ?/ ?)(?:{'|'.join(NAMES.values())})){{1,5}}(?: ?[:(-])? ?"
+    r"(?:absent|not (?:seen|visible|present)|(?P<uncertain>uncertain))"
+)
+ALL_UNCERTAIN = re.compile(r"\ball(?: six)?(?: signs)?(?: are|:)? uncertain\b")
 REASSURING = re.compile(r"\b(?:absent|normal|intact|unremarkable|unknown|negative)\b")
 REST_ABSENT = re.compile(
     r"\b(?:all(?: six)?(?: signs)?|others|(?:other|remaining) signs|the rest)(?: are|:)? (?:all )?"
@@ -59,6 +64,12 @@ def _stance_on(text: str, found: re.Match[str]) -> Stance:
         return said
     if re.match(r" ?(?:[:|]| -) ?(?:there (?:is|are) )?(?:no|none|without|not (?:\w+ly )?(?:seen|visible))\b", after):
         return "denied"
+    # In "notching, bayoneting absent" the last sign's state is that of all.
+    is_listed_bare = re.search(r"(?:^|[:;,.\n/]|\band) ?$", text[max(0, found.start() - 5) : found.start()])
+    shared = SHARED_STATE.match(after)
+    is_affirmed_before = re.search(r"present:|\bshows?\b|\bthere\b", clause_before(text, found.start()))
+    if is_listed_bare and shared and not is_affirmed_before:
+        return "uncertain" if shared["uncertain"] else "denied"
     remark = re.split(r"[,;\n]|\.(?!\d)|\b(?:and|with|without|but|that|which)\b", after)[0]
     if DOUBT.search(remark):
         return "uncertain"
@@ -76,8 +87,11 @@ def signs_in(text: str) -> dict[Sign, Presence]:
             signs[sign] = STATES["uncertain" if "uncertain" in stances[:2] and stances[0] != "denied" else stances[0]]
     if signs.get("beta_zone_atrophy") == "present" and re.search(rf"{BETA_ZONE}[ -]{ATROPHY}", text):
         signs.setdefault("peripapillary_atrophy", "present")
+    unnamed = [sign for sign, pattern in PATTERNS.items() if not pattern.search(text)]
     if REST_ABSENT.search(text):
-        signs |= {sign: "absent" for sign, pattern in PATTERNS.items() if not pattern.search(text)}
+        signs |= dict.fromkeys(unnamed, STATES["denied"])
+    elif ALL_UNCERTAIN.search(text) and not signs:
+        signs |= dict.fromkeys(unnamed, STATES["uncertain"])
     return signs
 
 
