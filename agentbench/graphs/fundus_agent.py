@@ -42,5 +42,9 @@ def build(options: AgentOptions) -> Builder:
 
 
 workflow = Workflow(
-    "Routes each question to the tools that can answer it.", build, AgentOptions, glaucoma_cot.most_calls
+    "Routes each question to the tools that can answer it.",
+    build,
+    AgentOptions,
+    glaucoma_cot.most_calls,
+    asks_for_json=glaucoma_cot.asks_for_json,
 )

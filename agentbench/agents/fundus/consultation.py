@@ -8,11 +8,11 @@ from langgraph.runtime import Runtime
 from agentbench.agents.findings import Examination
 from agentbench.agents.fundus.intent import understand
 from agentbench.agents.fundus.known import GLAUCOMA, side_verdict
-from agentbench.agents.fundus.modality import asks_for_modality, modality_verdict
-from agentbench.agents.fundus.sides import side_question
+from agentbench.agents.fundus.modality import NAMES, asks_for_modality, mentions_modality, modality_verdict
+from agentbench.agents.fundus.sides import mentions_sides, side_question
 from agentbench.agents.fundus.testimony import hear
 from agentbench.agents.fundus.verdicts import verdict_of
-from agentbench.agents.fundus.vocabulary import Vocabulary
+from agentbench.agents.fundus.vocabulary import ToolVocabulary
 from agentbench.agents.glaucoma.assess_image import first_look
 from agentbench.agents.options import AgentOptions
 from agentbench.agents.prompts import render
@@ -32,14 +32,14 @@ class Consultation(Examination, total=False):
 
 
 @lru_cache(maxsize=16)
-def vocabulary_of(tools: tuple[Tool[Any], ...]) -> Vocabulary:
+def vocabulary_of(tools: tuple[Tool[Any], ...]) -> ToolVocabulary:
     """A user's tools come before the shipped ones. One that needs arguments is for a model to call."""
     shipped = built_in_tools()
     usable = [tool for tool in tools if not tool.parameters.get("required")]
-    return Vocabulary(sorted(usable, key=lambda tool: tool.name in shipped), [GLAUCOMA])
+    return ToolVocabulary(sorted(usable, key=lambda tool: tool.name in shipped), [GLAUCOMA])
 
 
-def topic_of(question: Question, vocabulary: Vocabulary) -> Topic:
+def topic_of(question: Question, vocabulary: ToolVocabulary) -> Topic:
     if asks_for_modality(question):
         return "modality"
     if side_question(question):
@@ -48,7 +48,11 @@ def topic_of(question: Question, vocabulary: Vocabulary) -> Topic:
     own_tools = [speaker for speaker in vocabulary.speakers(GLAUCOMA) if speaker.tool.name not in built_in_tools()]
     if intent.subjects == (GLAUCOMA,) and not own_tools:
         return "glaucoma"
-    return "findings" if intent.subjects else "other"
+    if intent.subjects:
+        return "findings"
+    if mentions_sides(question):
+        return "anatomy"
+    return "modality" if mentions_modality(question) else "other"
 
 
 async def read_question(state: Consultation, runtime: Runtime[Context]) -> Consultation:
@@ -61,13 +65,17 @@ async def read_question(state: Consultation, runtime: Runtime[Context]) -> Consu
 
 
 async def tell_modality(state: Consultation, runtime: Runtime[Context]) -> Consultation:
-    verdict = modality_verdict(runtime.context.case.question, state["findings"].modality)
-    return {"verdict": verdict, "evidence": (verdict.reason,) if verdict else ()}
+    modality = state["findings"].modality
+    verdict = modality_verdict(runtime.context.case.question, modality)
+    return {"verdict": verdict, "evidence": (f"The modality is {modality}.",) if modality in NAMES else ()}
 
 
 async def tell_side(state: Consultation, runtime: Runtime[Context]) -> Consultation:
+    eye = state["findings"].eye
     verdict = await side_verdict(runtime.context, state["findings"])
-    return {"verdict": verdict, "evidence": (verdict.reason,) if verdict else ()}
+    if verdict:
+        return {"verdict": verdict, "evidence": (verdict.reason,)}
+    return {"verdict": None, "evidence": (f"This is a {eye} eye.",) if eye else ()}
 
 
 async def consult_tools(state: Consultation, runtime: Runtime[Context]) -> Consultation:

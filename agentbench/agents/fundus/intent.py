@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agentbench.agents.fundus import options as read
-from agentbench.agents.fundus.vocabulary import Vocabulary
+from agentbench.agents.fundus.vocabulary import ToolVocabulary
 from agentbench.agents.fundus.wording import PLAIN, SUBJECT, THERE, asking_sentence, only, says, words
 from agentbench.core.case import LETTERS, Question
 from agentbench.tools.retina.diseases import AMD, ANY_DISEASE, RETINOPATHY, WET_AMD
@@ -24,20 +24,24 @@ WHERE = words(
     PLAIN,
     THERE,
     """where what which position positions location locations located situated region regions
-    quadrant quadrants sector sectors side sides name every that holds hold lie appear occur""",
+    quadrant quadrants sector sectors side sides name locate every that holds hold lie appear occur""",
 )
 SIZE = words(
     PLAIN,
     THERE,
     """what how large big much area size extent total all would quantify estimate cover covers
-    covered by occupy occupies occupied combined""",
+    covered by occupy occupies occupied combined altogether together""",
 )
-COUNT = words(PLAIN, THERE, "what how many number count total all separate distinct individual spots lesions")
+COUNT = words(
+    PLAIN,
+    THERE,
+    "what how many number count total all separate distinct individual spots lesions roughly approximately",
+)
 GRADE = words(
     PLAIN,
     THERE,
     """what which how grade grading stage level degree severity severe far advanced rate classify
-    for would best describes icdr international clinical scale""",
+    for select would best describes icdr international clinical scale""",
 )
 KIND = words(PLAIN, THERE, "what which kind category form type classify for if")
 WHICH = words(
@@ -45,7 +49,7 @@ WHICH = words(
     THERE,
     """what which kind type specific abnormal abnormality abnormalities finding findings disease
     diseases condition conditions diagnosis diagnoses pathology lesion lesions your name following these for or if
-    normal healthy diseased""",
+    normal healthy diseased classify label""",
 )
 VALUE = words(PLAIN, "what which value estimate measured")
 
@@ -81,7 +85,7 @@ class _Asked:
     sentence: str
     subject: str | None
     options: dict[str, str]
-    vocabulary: Vocabulary
+    vocabulary: ToolVocabulary
 
     def marked(self, option: str) -> str:
         """With the question's own subject marked, and no other."""
@@ -92,7 +96,7 @@ class _Asked:
         return bool(read.NONE.fullmatch(self.marked(option)))
 
 
-def understand(question: Question, vocabulary: Vocabulary) -> Intent:
+def understand(question: Question, vocabulary: ToolVocabulary) -> Intent:
     mentioned = vocabulary.named_in(" | ".join(map(plain, (question.text, *question.options))))
     sentence = asking_sentence(question.text)
     options = dict(zip(LETTERS, question.options, strict=False))
@@ -106,7 +110,7 @@ def understand(question: Question, vocabulary: Vocabulary) -> Intent:
                     return intent
     if not mentioned and says(f"{ANYTHING_WRONG}|{NOTHING_WRONG}|diagnos", plain(question.text)):
         return Intent("unclear", (ANY_DISEASE,))
-    return Intent("unclear", mentioned)
+    return Intent("unclear", mentioned or vocabulary.hinted_at(plain(question.text)))
 
 
 def _presence(asked: _Asked) -> Intent | None:

@@ -6,7 +6,7 @@ from agentbench.agents.fundus.modality import modality_verdict
 from agentbench.agents.fundus.sides import side_question
 from agentbench.agents.fundus.testimony import Testimony
 from agentbench.agents.fundus.verdicts import verdict_of
-from agentbench.agents.fundus.vocabulary import Vocabulary
+from agentbench.agents.fundus.vocabulary import ToolVocabulary
 from agentbench.agents.verdict import Verdict, is_sure
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted
@@ -22,7 +22,7 @@ async def verdict_from_findings(context: Context, found: Findings) -> Verdict | 
     chance = found.glaucoma_probability
     if verdict or chance is None:
         return verdict
-    intent = understand(question, Vocabulary((), [GLAUCOMA]))
+    intent = understand(question, ToolVocabulary((), [GLAUCOMA]))
     reason = f"The evidence gives a probability of glaucoma of {chance:.2f}."
     return verdict_of(intent, {GLAUCOMA: Testimony(chance, chance)}, question.several, reason)
 

@@ -19,7 +19,7 @@ ANY_FUNDUS = r"(fundus|retinal|ophthalmic|eye) (image|picture|scan)"
 OF_THE_EYE = r"fundus|retina|\boct\b|coherence|angiogra|wide"
 ASKING = words(
     PLAIN,
-    """what which how would kind type sort category class modality imaging technique method way was
+    """what which how would kind type sort category class modality device imaging technique method way was
     employed used to obtain obtained capture captured acquire acquired take taken made imaged produce produced classify
     belong with by name identify""",
 )
@@ -37,6 +37,11 @@ def _confirming(question: Question) -> str | None:
     """The modality that a yes-or-no question asks about, as in "Is this an OCT scan?"."""
     match = re.fullmatch(r"is (?:this|it|(?:this|the) (?:image|picture)) (.+)", asking_sentence(question.text) or "")
     return _named(match[1]) if match and set(map(affirms, question.options)) == {True, False} else None
+
+
+def mentions_modality(question: Question) -> bool:
+    """Whether the modality may bear on a question, understood or not."""
+    return says(r"\boct\b|coherence|angiogra|ultrawide|modalit", plain(" ".join([question.text, *question.options])))
 
 
 def asks_for_modality(question: Question) -> bool:

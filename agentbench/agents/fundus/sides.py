@@ -23,7 +23,7 @@ WHICH_EYE = words(
     PLAIN,
     PICTURE,
     """which what eyes patient was photographed imaged pictured represent represents show
-    shows showing laterality left right or from taken belong belongs to come comes identify determine""",
+    shows showing laterality left right od os or from taken belong belongs to come comes identify determine""",
 )
 WHICH_LANDMARK = words(
     PICTURE,
@@ -75,6 +75,14 @@ def _eye_in(option: str) -> str | None:
 
 def _other(side: str) -> str:
     return "left" if side == "right" else "right"
+
+
+def mentions_sides(question: Question) -> bool:
+    """Whether the eye's side may bear on a question, understood or not."""
+    text = plain(" ".join([question.text, *question.options]))
+    return says(r"\b(left|right|od|os|nasal|temporal|oculus)\b", text) and says(
+        r"\b(eye|disc|fovea|macula|oculus)\b", text
+    )
 
 
 def side_question(question: Question) -> SideQuestion | None:

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from agentbench.agents.findings import Findings
 from agentbench.agents.fundus.intent import Intent
-from agentbench.agents.fundus.vocabulary import Speaker, Vocabulary
+from agentbench.agents.fundus.vocabulary import Speaker, ToolVocabulary
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined
 from agentbench.core.tool import Tool
@@ -75,7 +75,7 @@ def _chance(value: Any, name: str) -> float | None:
     return float(value > 0) if isinstance(value, int) and name.endswith("count") else None
 
 
-async def hear(context: Context, intent: Intent, vocabulary: Vocabulary) -> Hearing:
+async def hear(context: Context, intent: Intent, vocabulary: ToolVocabulary) -> Hearing:
     """Each subject is put to its tools in turn, until one answers. For an unclear question, all are heard."""
     hearing = Hearing()
     for subject in intent.subjects:

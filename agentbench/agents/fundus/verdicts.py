@@ -43,8 +43,8 @@ def _presence(intent: Intent, said: Said) -> Verdict | None:
     by_letter = {letter: chance if there else round(1 - chance, 6) for letter, there in intent.meanings.items()}
     # A tool that only says yes or no has given no probability.
     probabilities = None if chance in (0, 1) or testimony.guess else by_letter
-    return Verdict(letters=_meaning(intent, chance >= 0.5), reason="", sure=is_sure(chance)).model_copy(
-        update={"probabilities": probabilities}
+    return Verdict(
+        letters=_meaning(intent, chance >= 0.5), reason="", sure=is_sure(chance), probabilities=probabilities
     )
 
 
@@ -85,9 +85,7 @@ def _grade(intent: Intent, said: Said) -> Verdict | None:
     if len(chances) != len(intent.meanings):
         return Verdict(letters=letters, reason="", sure=max(chances, default=1) >= SURE_GRADE)
     by_letter = {letter: chances[grade] for letter, grade in intent.meanings.items()}
-    return Verdict(letters=letters, reason="", sure=max(chances) >= SURE_GRADE).model_copy(
-        update={"probabilities": by_letter}
-    )
+    return Verdict(letters=letters, reason="", sure=max(chances) >= SURE_GRADE, probabilities=by_letter)
 
 
 def _kind_of_amd(intent: Intent, said: Said) -> Verdict | None:

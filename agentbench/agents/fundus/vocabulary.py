@@ -29,7 +29,7 @@ class Speaker:
 RELATED = {"intraretinal fluid": ("fluid", False), ANY_DISEASE: ("macular oedema", True)}
 
 
-class Vocabulary:
+class ToolVocabulary:
     """A subject is the usual name of something that a question may ask about."""
 
     def __init__(self, tools: Iterable[Tool[Any]], subjects: Iterable[str] = ()) -> None:
@@ -58,6 +58,11 @@ class Vocabulary:
         subjects = [self._subjects[match[1]] for match in self._pattern.finditer(text)]
         distinct = {tuple(self._speakers[subject]) or subject: subject for subject in reversed(subjects)}
         return tuple(reversed(distinct.values()))
+
+    def hinted_at(self, text: str) -> tuple[str, ...]:
+        """The subjects whose last word a plain text has, as "exudates" is of two kinds."""
+        nouns = {word.removesuffix("s") for word in text.split()}
+        return tuple(subject for subject in self._speakers if subject.split()[-1] in nouns)
 
     def marked(self, text: str) -> str:
         """A plain text with SUBJECT for each. A name and its abbreviation are one mention."""

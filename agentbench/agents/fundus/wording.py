@@ -13,7 +13,7 @@ INSTRUCTIONS = re.compile(
     r"((answer|reply|respond|say|state) )?((only|just|with|either) )*(yes (or )?no|true (or )?false)( only)?"
     r"|(answer|reply|respond) (only )?(with|using|in) (only )?(the|a|one) (single |option )?(letter|word)s?( only)?"
     r"|(choose|select|pick|mark|tick) (all (options )?that apply|one( option)?$|the (best|correct) (option|answer))"
-    r"|or not$"
+    r"|^(state|say|tell me) (whether|if)( or not)?|or not$|if any$"
     r")\b"
 )
 PICTURES = "image picture photograph photo scan"
@@ -23,7 +23,7 @@ PLAIN = f"""{PICTURES} fundus retinal retina colour oct b eye given provided pre
 # Words for a finding's being there.
 THERE = """any anywhere sign signs evidence indication indications present presence visible seen observed found evident
     detected detectable identified identifiable apparent noted show shows have has contain contains reveal reveals
-    display exhibit exhibits demonstrate demonstrates see detect find observe identify notice be can patient"""
+    display exhibit exhibits demonstrate demonstrates see detect find observe identify notice be can patient got"""
 
 
 def words(*lists: str) -> frozenset[str]:

@@ -30,6 +30,7 @@ YES_OR_NO = {
 }
 # Columns that may hold nothing but 0 and 1, and are no findings.
 NOT_FINDINGS = ("sex", "gender", "fold", "dr_grade", "modality")
+MASK_ENDING = "_mask"
 SPLITS = ("train", "val", "test")
 # The modality is read from this many images. One that a fifth of them show is part of the domain.
 LOOKED_AT, DOMAIN_SHARE = 20, 0.2
@@ -59,7 +60,7 @@ def _cells(reference: Reference) -> dict[str, str]:
     cells = {name: state for name, state in reference.signs.items() if state in YES_OR_NO}
     if reference.glaucoma is not None:
         cells["glaucoma"] = str(reference.glaucoma)
-    return cells | reference.columns
+    return cells | {name: text for name, text in reference.columns.items() if not name.endswith(MASK_ENDING)}
 
 
 def labels_of(items: Sequence[Item], chosen: Sequence[str] = ()) -> dict[Path, Labels]:

@@ -18,7 +18,7 @@ from agentbench.tools.trained.regions import Levels, evidence, sectors_of
 from agentbench.training.card import Job, Rows, Say, markdown_table, save_card, save_network
 from agentbench.training.examples import THUMBNAIL_PX, Example, assign_folds, examples_of, training_items
 from agentbench.training.fit import fit, to_onnx
-from agentbench.training.recipes.lesions_patches import Marked, Patches, read_marked
+from agentbench.training.recipes.lesions_patches import MaskedPhotograph, Patches, read_marked
 from agentbench.training.recipes.segmenter_levels import SPECIFICITY, above_healthy, best_separation, region_levels
 from agentbench.training.recipes.segmenter_network import Segmenter, patch_loss
 from agentbench.training.sampling import grouped, shuffled
@@ -118,7 +118,7 @@ def _unmasked(items: Sequence[Item], masked: Sequence[Example]) -> tuple[list[It
     )
 
 
-def _levels(photos: Sequence[Marked], chances: Sequence[Array], index: int) -> Levels:
+def _levels(photos: Sequence[MaskedPhotograph], chances: Sequence[Array], index: int) -> Levels:
     has = np.array([photo.counts[index] > 0 for photo in photos])
     having = [photo for photo, present in zip(photos, has, strict=True) if present]
 
@@ -178,7 +178,7 @@ def _graded_rows(examples: Sequence[Example], absent: Array) -> Rows:
     ]
 
 
-def precision_areas(photos: Sequence[Marked], chances: Sequence[Array]) -> Rows:
+def precision_areas(photos: Sequence[MaskedPhotograph], chances: Sequence[Array]) -> Rows:
     rows: Rows = []
     for index, lesion in enumerate(LESIONS):
         truth = np.concatenate([photo.sharp.masks[..., index].ravel() > 127 for photo in photos])

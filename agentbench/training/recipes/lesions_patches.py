@@ -27,7 +27,7 @@ NO_LESIONS = np.zeros((FIELD_PX, FIELD_PX, len(LESIONS)), np.uint8)
 
 
 @dataclass(frozen=True)
-class Marked:
+class MaskedPhotograph:
     """A photograph with experts' masks: as it is and as a small JPEG, with their counts and the disc's centre."""
 
     sharp: MaskedView
@@ -36,7 +36,7 @@ class Marked:
     center: Array | None
 
 
-def read_marked(example: Example) -> Marked:
+def read_marked(example: Example) -> MaskedPhotograph:
     assert example.item.masks
     picture = load_picture(example.item.path)
     field, view = lesion_view(picture)
@@ -47,7 +47,9 @@ def read_marked(example: Example) -> Marked:
             masks[..., index] = field.sample(region.astype(np.uint8) * 255, FIELD_PX)
             counts[index] = count_of(region)
     center = field.to_view(np.array(example.outline.center), FIELD_PX) if example.outline else None
-    return Marked(MaskedView(view.astype(np.float16), masks), MaskedView(_small_view(picture), masks), counts, center)
+    return MaskedPhotograph(
+        MaskedView(view.astype(np.float16), masks), MaskedView(_small_view(picture), masks), counts, center
+    )
 
 
 def _small_view(picture: Picture) -> Array:
@@ -63,7 +65,7 @@ class Patches:
     def __init__(
         self,
         rng: Generator,
-        marked: Sequence[Marked],
+        marked: Sequence[MaskedPhotograph],
         healthy: Sequence[Example],
         network: torch.nn.Module,
         mine_after: int,

@@ -20,9 +20,8 @@ from agentbench.tools.trained.words import plain
 from agentbench.training.card import Job, Rows, Say, markdown_table, save_card, save_network
 from agentbench.training.examples import THUMBNAIL_PX, assign_folds, examples_of, training_items
 from agentbench.training.fit import fit, to_onnx
-from agentbench.training.recipes.classifier_data import scope_of, tool_name
+from agentbench.training.recipes.classifier_data import MASK_ENDING, scope_of, tool_name
 from agentbench.training.recipes.segmenter_data import (
-    MASK_ENDING,
     checked_table,
     groups_to_check,
     load_masked,

@@ -11,10 +11,8 @@ from agentbench.core.image import Array, load_picture
 from agentbench.tools.trained.classifier import ANY_DISEASE
 from agentbench.tools.trained.words import plain
 from agentbench.training.card import Job, Rows, markdown_table
-from agentbench.training.recipes.classifier_data import labels_of, load_labelled
+from agentbench.training.recipes.classifier_data import MASK_ENDING, labels_of, load_labelled
 from agentbench.training.sampling import grouped
-
-MASK_ENDING = "_mask"
 
 
 def load_masked(path: Path) -> Dataset:
