@@ -301,6 +301,13 @@ def test_every_labelled_line_is_read_right(root, name):
     assert [line for line in lines if outcome(json.loads(line)) != "right"] == []
 
 
+def test_no_line_of_the_fresh_set_is_misread(root):
+    lines = (root / "tests/fixtures/replies/fresh.jsonl").read_text("utf-8").splitlines()
+    outcomes = [outcome(json.loads(line)) for line in lines]
+    assert (len(outcomes), outcomes.count("misread")) == (200, 0)
+    assert outcomes.count("unread") <= 1
+
+
 def test_one_answer_is_read_as_a_person_would_and_never_guessed():
     assert misread(ONE, several=False) == []
 

@@ -18,10 +18,16 @@ IS = (
     rf"(?:,? {ADVERBS}(?:is|are|remains|(?:would|should|must|will|has to|seems to|appears to) be)\b ?:?"
     r"(?: ?not [A-Z],? but\b)?|'s| ?(?:[:=→⇒]|->| - |\n|(?=\([A-Z]\))))"
 )
-BEST = r"correct|best|right|final|suitable|appropriate|likely|closest|accurate|fitting|selected|chosen|probable|my"
+BEST = (
+    r"correct|best|right|final|suitable|appropriate|applicable|likely|closest|accurate|fitting|matching|relevant"
+    r"|selected|chosen|probable|my"
+)
+# These words have an "if", and still lead to an answer.
+IF_PRESSED = r"if (?:I had to|I must|forced to) (?:pick|choose|guess|answer)(?: one)?"
 ANSWER = re.compile(
     rf"(?:\b(?:answers?|ans|(?:{BEST})(?: \w+ing)? (?:option|choice|letter|match|fit|selection|pick|response)s?"
     rf"|the letter|(?:option|choice) that (?:best )?\w+(?: [\w ]{{1,30}}?)?){SCOPE}{IS}"
+    rf"|{IF_PRESSED}[:,]|\(答案\)"
     r"|^(?:choice|selection|selected|option|letter|correct|final) ?:"
     rf"|\bI(?: would| will|'d|'ll| am|'m)? {ADVERBS}"
     r"(?:choose|select|pick|answer|go(?:ing)? (?:with|for)|opt for|settle on)\b:?"
@@ -38,7 +44,7 @@ CONCLUSION = re.compile(
     r"|I(?: would|'d|'ll)?(?: have to)? (?:say|think|believe|guess|favou?r|lean towards?)|(?:it|this) as|correction"
     r"|correspond(?:s|ing)? to|consistent with|point(?:s|ing)? to|match(?:es|ing)|leaves|leaving|fits|namely"
     r"|mak(?:es?|ing) (?:it|this|that)|best \w+ (?:by|as))\b[,:]?|\bi\.e\.,?"
-    rf"|→|⇒|=>|->|^(?=(?:most likely|likely|probably|both) )|^[\w ]{{1,24}}: (?=[A-Z],.*\Z)) ?{ADVERBS}",
+    rf"| - (?=option )|→|⇒|=>|->|^(?=(?:most likely|likely|probably|both) )|^[\w ]{{1,24}}: (?=[A-Z],.*\Z)) ?{ADVERBS}",
     re.IGNORECASE,
 )
 PRAISED = re.compile(
@@ -47,7 +53,7 @@ PRAISED = re.compile(
     rf"(?:(?:is|are|seems|would be) {ADVERBS}(?:also |all )?(?:the |my )?(?:only )?"
     r"(?:correct|right(?! eye)|best|better|answer|closest"
     r"|most (?:likely|\w+ate|consistent|fitting|plausible|suitable))|the answer"
-    r"|best (?:describes|matches|fits|explains|represents)|(?:fits|matches|describes [\w ]{1,20}) best"
+    r"|best (?:describes|matches|fits|explains|represents)|(?:fits|matches|describes [\w ]{1,20}) (?:best|better)"
     r"|appl(?:y|ies)\b|remains\.)"
 )
 # Words before an announcement that make it someone else's, a discarded one, or a supposed one.
@@ -111,7 +117,7 @@ def _is_meant(text: str, mark: re.Match[str], firm: bool) -> bool:
     before = clause_before(text[: mark.start()].lower(), mark.start())
     # "Although I cannot be sure, I would say B" still answers.
     before = re.sub(r"^.*\b(?:cannot|can't|unable|not sure|not certain|tempting)\b[^,]*,", "", before)
-    if DISOWNED.search(before):
+    if DISOWNED.search(re.sub(IF_PRESSED, "", before, flags=re.IGNORECASE)):
         return False
     rest = re.split(r"[.!\n]", text[mark.end() : mark.end() + 200])[0].lower()
     if re.match(r"[^,;]*\b(?:if|unless|only when)\b", rest):

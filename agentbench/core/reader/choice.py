@@ -90,8 +90,11 @@ def _stated(text: str, options: Options, several: bool) -> Chosen:
         opening = with_further_lines(opening, text, options)
     if opening is not None:
         found.insert(0, Announcement(0, opening, firm=False))
-    if closing := _closing(text, options, several):
-        found.append(closing)
+    if alone := _closing(text, options, several) or _set_apart(text, options):
+        found = sorted([*found, alone], key=lambda announcement: announcement.position)
+    if not several:
+        # "That leaves D and E" is a step on the way.
+        found = [one for one in found if one.firm or len(one.letters) < 2 or one.position == 0 or one is found[-1]]
     if not found:
         return None
     firm = [announcement for announcement in found if announcement.firm]
@@ -132,6 +135,15 @@ def _closing(text: str, options: Options, several: bool) -> Announcement | None:
         if last != text and (letters := opening_answer(last, options, several)):
             return Announcement(len(text) - len(last), letters, firm=False)
     return None
+
+
+def _set_apart(text: str, options: Options) -> Announcement | None:
+    """The only labelled line of a reply, where it is a paragraph of its own and just gives an option."""
+    lines = labelled_lines(text)
+    if len(lines) != 1 or options.spelled_out(lines[0][1]) != lines[0][0]:
+        return None
+    paragraph = re.search(rf"[^:\n]\n\n(?=\(?{lines[0][0]}[.)] .*\n\n)", text)
+    return Announcement(paragraph.end(), frozenset(lines[0][0]), firm=False) if paragraph else None
 
 
 def _before_the_cut(text: str, options: Options, several: bool) -> frozenset[str]:

@@ -67,7 +67,7 @@ def _letters(line: str, options: Options, several: bool, announced: bool) -> Cho
         if not (_is_choice(token, after, announced and not chosen) or (remark != after and token["letter"].isupper())):
             # In "C and D are both plausible" the list is the subject of a sentence, and no answer.
             if chosen and token["letter"] in set(options.texts) - {"A", "I"} and not _is_rejected(after):
-                return HEDGED
+                return None
             break
         if _is_rejected(remark):
             return frozenset(chosen) if chosen else None

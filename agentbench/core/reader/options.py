@@ -61,6 +61,10 @@ class Options:
         letters = [letter for letter, text in self.texts.items() if re.match(pattern, text)]
         return letters[0] if len(letters) == 1 else None
 
+    def starts_with(self, letter: str, text: str) -> bool:
+        """Whether a text starts with the words of this letter's option."""
+        return letter in self.patterns and bool(self.patterns[letter].match(plain(text[: 2 * len(self.texts[letter])])))
+
     def spelled_out(self, text: str) -> str | None:
         """The option that a text is, in full or cut short to its telling words, such as "Severe"."""
         text = plain(text).strip(" .!")

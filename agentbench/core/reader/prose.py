@@ -13,10 +13,12 @@ MAX_MENTIONS = 20
 LETTER_IN_PROSE = re.compile(
     r"\b(?i:option|choice) \(?([A-Z])\b\)?|\(([A-Z])\)|(?<![\w/-])(?<!itamin )([A-Z])(?= \(|\))"
 )
+LABEL = re.compile(r"(?<= )([A-Z])\. ")
 # Words before and after a phrase that put it forward as the finding.
 PUT_FORWARD = re.compile(
     r"\b(?:is|are|it's|be|shows?|showing|has|reveals?|depicts?|demonstrates?|represents?|displays?|see|as|indicat\w+"
-    r"|suggest\w+|(?:consistent|compatible|keeping) with|(?:typical|characteristic|diagnostic|features|signs|evidence"
+    r"|suggest\w+|(?:consistent|compatible|keeping) with|defines?|falls? (?:under|in|into)"
+    r"|(?:typical|hallmarks?|characteristic|diagnostic|features|signs|evidence"
     r"|image|photograph|picture|case) of|points? to|pointing to|favor\w*|fits?|match\w+|correspond\w* to|supports?"
     r"|(?:lies?|located|seen|found|present|visible)(?: in| on| at)?|diagnosis:|likely|making (?:it|this)"
     r"|makes (?:it|this)"
@@ -27,7 +29,7 @@ UPHELD = re.compile(
     r"\)? (?:(?:is|are) (?:also |\w+ly )?(?:present|seen|visible|evident|shown|likely|correct|(?:the )?(?:best|most))"
     r"|fits|matches|best)\b"
 )
-IN_GENERAL = re.compile(r"(?:^|[,:] ?)\s?(?:in|for|with) (?:an?|the)? ?$")
+IN_GENERAL = re.compile(r"(?:^|[,:] ?)\s?(?:(?:in|for)(?: an?| the)?|with an?) $")
 ALTERNATIVE = re.compile(r"\)?,? (?:or|versus|vs)\b|/")
 SUMS_UP = re.compile(r"(?i)\b(?:therefore|thus|hence|so|overall|in (?:conclusion|summary)|taken together)\b")
 LOOKS_NORMAL = re.compile(
@@ -76,6 +78,7 @@ def _paraphrased(sentence: str, options: Options) -> str | None:
 
 def _settled(text: str, options: Options, several: bool, lone: bool = True) -> frozenset[str]:
     """With `lone`, the one option that a single clause names needs no words that put it forward."""
+    text = LABEL.sub(lambda label: "" if options.starts_with(label[1], text[label.end() :]) else label[0], text)
     text = plain(LETTER_IN_PROSE.sub(lambda found: f"option_{found[1] or found[2] or found[3]}", text))
     mentions = _mentions(text, options, several)
     affirmed = [mention for mention in mentions if mention.stance == "affirmed"]
@@ -106,7 +109,9 @@ def _mentions(text: str, options: Options, several: bool) -> list[Mention]:
     for start, end, letter, by_words in sorted(spans):
         before = clause_before(text, start)
         said = "unsaid" if IN_GENERAL.search(before) and not several else stance(text, start, end)
-        put_forward = bool(PUT_FORWARD.search(before) or UPHELD.match(text, end))
+        # "No abnormality" is a statement by itself.
+        is_statement = by_words and options.words[letter][0] == "no" and options.words[letter][1:2] != ["more"]
+        put_forward = bool(PUT_FORWARD.search(before) or UPHELD.match(text, end) or is_statement)
         if mentions and re.fullmatch(r"[ (),]*(?:and )?(?:the |an? )?", text[mentions[-1].end : start]):
             previous = mentions[-1]
             put_forward = put_forward or previous.put_forward

@@ -37,7 +37,7 @@ DOUBT = re.compile(
     r"|either|insufficient|too (?:\w+ ){1,2}to|at least(?= \w*$)|(?:mild|moderate)[ -]to(?= ?-?$)"
     r"|(?:cannot|unable to|not able to|not possible to|impossible to|hard to|difficult to)(?! (?:see|find|detect)\b)"
     r"|not (?:be )?(?:\w+ly )?(?:rule out|ruled out|exclude|excluded|assessable|determin\w+|confirm\w*)"
-    r"|not (?:enough|sufficient)|concern\w*)\b"
+    r"|not (?:enough|sufficient)|concern\w* (?:for|about))\b"
 )
 SUPPOSITION = re.compile(
     r"\b(?:if|whether|unless|would(?! (?:say|call|grade|classify|diagnose))|suppose|assuming|typically|usually"

@@ -55,10 +55,8 @@ RIM_HEALTHY = re.compile(rf"\b{HEALTHY} (?:{QUADRANTS} )?{RIM}\b{WHERE}|\b(?:{QU
 IN_GENERAL = re.compile(r" (?:can|may|often|has|means|follows|narrows|keeps|obeys|tends|stays|alone)\b")
 OF_THE_REST = re.compile(r"\b(?:other|otherwise|remaining|elsewhere|rest|except|apart)\b")
 
-# "A low probability of glaucoma" may be the writer's own view, which step 5 is free to hold against the tools'.
 AUTOMATED = (
-    r"(?:(?:automated|estimated|calculated|computed|predicted|model's) (?:glaucoma )?probability(?: of glaucoma)?"
-    r"|probability(?! of| that| for))"
+    r"(?:(?:automated|estimated|calculated|predicted|model's|glaucoma) )*probability(?: of glaucoma|(?! of| that))"
 )
 PROBABILITY_HIGH = re.compile(rf"\b(?:high|elevated) {AUTOMATED}|\b{AUTOMATED}{IS}(?:high|elevated)\b")
 PROBABILITY_LOW = re.compile(rf"\blow {AUTOMATED}|\b{AUTOMATED}{IS}low\b")

@@ -12,7 +12,10 @@ from agentbench.core.reader.stance import stance
 from agentbench.core.reader.text import plain, up_to_last
 from agentbench.core.reader.thinking import is_cut_off_thought
 
-GRADABLE = re.compile(r"(?<!/)(?<!or )\b(?P<un>un|non)?grade?able\b(?! ?(?:/|or\b))")
+GRADABLE = re.compile(
+    r"(?<!/)(?<!or )\b(?P<un>un|non|in)?(?:grade?able|(?:adequate|sufficient|suitable) for (?:grading|assessment))\b"
+    r"(?! ?(?:/|or\b))"
+)
 SIDE = re.compile(
     r"(?<!/)(?<!or )(?<!fellow )\b(left|right) eye\b(?! ?(?:/|or\b))"
     r"|\b(?:eye|laterality|side)(?: ?[:|]| is(?: the)?) (left|right)\b(?! ?(?:/|or\b))"

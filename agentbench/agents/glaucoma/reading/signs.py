@@ -112,8 +112,8 @@ def read_sign(reply: str, sign: Sign | None = None, *, truncated: bool = False) 
     if letters:
         return list(OPTIONS.values())["ABC".index(letters[0])]
     stated = read_signs(reply, truncated=truncated)
-    if re.match(r"(?:uncertain|unclear)\b[.,;:]", plain(report_text(reply))):
-        return "uncertain"
+    if opening := re.match(r"(present|absent|uncertain)(?:[.,;]| -)", plain(report_text(reply))):
+        return next(state for state in OPTIONS.values() if state == opening[1])
     if sign in stated:
         return stated[sign]
     if stated:
