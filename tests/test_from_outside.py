@@ -67,6 +67,6 @@ def test_they_work_together_and_the_run_opens_without_their_code(cli):
     assert "offset.txt" in run.info.weights
     with Viewer(Resources([run]), 0) as viewer:
         threading.Thread(target=viewer.serve_forever, daemon=True).start()
-        meta = json.load(urlopen(f"http://127.0.0.1:{viewer.server_port}/api/meta"))
+        meta = json.load(urlopen(f"http://127.0.0.1:{viewer.server_port}/data/meta"))
         viewer.shutdown()
     assert [arm["label"] for arm in meta["arms"]] == ["single_shot", "tools_in_prompt"]
