@@ -8,7 +8,7 @@ from types import FrameType
 
 import typer
 
-from agentbench.cli import cache, compare, export, prepare, probe, run, score, trace, train, view
+from agentbench.cli import cache, compare, export, judge, prepare, probe, run, score, trace, train, view
 from agentbench.cli.console import examples
 from agentbench.cli.list import list_choices
 
@@ -29,6 +29,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(score.score)
+app.command()(judge.judge)
 app.command()(compare.compare)
 app.command()(trace.trace)
 app.command()(view.view)

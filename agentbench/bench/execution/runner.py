@@ -17,6 +17,7 @@ from agentbench.bench.experiment.config import Experiment
 from agentbench.bench.experiment.plan import Plan, is_asked
 from agentbench.bench.store.schema import Arm
 from agentbench.bench.store.writer import Store, StoreFailed, new_folder, open_store
+from agentbench.bench.suites.judge import judge_run
 from agentbench.core.errors import InputError, Outage
 from agentbench.core.model import ModelSettings
 from agentbench.core.registry import NO_MODEL
@@ -52,6 +53,7 @@ def run_plan(plan: Plan, watcher: Watcher) -> Ending:
                         run_models(plan, arms, waiting, tally)
                 except Outage as outage:
                     ending.stopped.append(f"{_names(arms)}: {outage}")
+        _judge(plan, ending, watcher)
     except StoreFailed as error:
         ending.stopped.append(str(error))
     except InputError:
@@ -59,6 +61,16 @@ def run_plan(plan: Plan, watcher: Watcher) -> Ending:
             shutil.rmtree(ending.folder, ignore_errors=True)
         raise
     return ending
+
+
+def _judge(plan: Plan, ending: Ending, watcher: Watcher) -> None:
+    if plan.judge is None:
+        return
+    watcher.said(f"judging with {plan.judge.label}")
+    try:
+        judge_run(ending.folder, plan.judge, cache=plan.experiment.cache)
+    except Outage as outage:
+        ending.stopped.append(f"the judge {plan.judge.label}: {outage}")
 
 
 def _by_models(plan: Plan) -> list[dict[int, Arm]]:

@@ -8,8 +8,9 @@ from typing import Any
 
 from agentbench.bench.controls.catalogue import expand_control
 from agentbench.bench.experiment.config import Experiment, GraphChoice
-from agentbench.bench.experiment.resolve import JUDGE, own_tools
+from agentbench.bench.experiment.resolve import own_tools
 from agentbench.bench.store.schema import Arm
+from agentbench.bench.suites.judge import JUDGE
 from agentbench.core.budget import parse_budget
 from agentbench.core.errors import InputError, unknown
 from agentbench.core.model import ModelSettings

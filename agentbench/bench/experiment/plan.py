@@ -9,7 +9,7 @@ from agentbench.bench.controls.catalogue import check_control
 from agentbench.bench.experiment.arms import make_arms
 from agentbench.bench.experiment.config import INCIDENTAL, Experiment
 from agentbench.bench.experiment.control_inputs import other_images, read_descriptions
-from agentbench.bench.experiment.resolve import JUDGE, model_settings, own_tools
+from agentbench.bench.experiment.resolve import model_settings, own_tools
 from agentbench.bench.experiment.weights import trained_files
 from agentbench.bench.items import Dataset, Item
 from agentbench.bench.store.describe import describe
@@ -18,6 +18,8 @@ from agentbench.bench.store.reader import INFO, read_info
 from agentbench.bench.store.schema import FORMAT, Arm, Data, RunInfo
 from agentbench.bench.store.writer import provenance
 from agentbench.bench.suites.catalogue import benchmark_name, built_in_benchmarks, find_benchmark, open_dataset
+from agentbench.bench.suites.judge import JUDGE
+from agentbench.bench.suites.own_scorer import grade_with
 from agentbench.bench.suites.scorers import scorer_class
 from agentbench.bench.suites.selection import Selection, sample
 from agentbench.core.errors import InputError
@@ -61,6 +63,7 @@ def make_plan(experiment: Experiment) -> Plan:
     prompts = check_prompts(experiment.prompts)
     name = benchmark_name(experiment)
     benchmark = find_benchmark(name)
+    grade_with(experiment.scorer, benchmark.grade)
     code = _code(experiment, name, models)
     tools = own_tools(experiment.tools, experiment.weights)
     weights = trained_files(experiment.weights, tools.values(), has_own_code=bool(code))

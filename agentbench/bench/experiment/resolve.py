@@ -12,8 +12,6 @@ from agentbench.core.tool import Tool
 from agentbench.models.catalogue import back_end
 from agentbench.tools.catalogue import built_in_tools
 
-# This role grades answers after the run. It is no part of any arm.
-JUDGE = "judge"
 # In an adapter's folder: the images that it was tuned on.
 ADAPTER_RECORD = "trained-on.json"
 
