@@ -11,8 +11,9 @@ import pytest
 from agentbench.bench.controls.tool_overrides import corrupted_tools
 from agentbench.bench.execution.run_case import run_case
 from agentbench.bench.suites.funbench.task_files import load_funbench
+from agentbench.bench.suites.funbench.wordings import WORDINGS
 from agentbench.core.budget import Budget, Meter
-from agentbench.core.case import GLAUCOMA, Case
+from agentbench.core.case import GLAUCOMA, Case, Question
 from agentbench.core.image import load_picture
 from agentbench.core.recording import Conditions, Recording
 from agentbench.graphs.workflow import find_workflow
@@ -83,9 +84,10 @@ def test_with_corrupt_every_tool_only_score_falls_to_chance(shared):
         for (task, source), items in trials.items()
     }
     trials["glaucoma"] = [(GLAUCOMA, (picture("REFUGE/images/g0001.jpg"), picture("REFUGE/images/n0001.jpg")))]
+    techniques = ("Color fundus photography", "Optical coherence tomography")
+    trials["L1b"] = [(Question.worded(WORDINGS["L1b"][0], techniques), (diseased, oedema))]
     tools = ToolsAlone()
     gaps = {task: tools.gap(candidates) for task, candidates in trials.items()}
     gaps = {task: gap for task, gap in gaps.items() if gap is not None}
-    print(gaps)
     assert {task.split()[0] for task in gaps} >= {"L1b", "L2a", "L2b", "L3b", "L3c", "L4a", "L4c", "glaucoma"}, gaps
     assert all(abs(gap) < NOISE for gap in gaps.values()) and abs(fmean(gaps.values())) < NOISE / 3, gaps
