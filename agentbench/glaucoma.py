@@ -52,8 +52,9 @@ def build(
     Raises InputError for an unknown step or option.
     """
     replace = replace or {}
-    added = {step: nodes if isinstance(nodes, list | tuple) else [nodes] for step, nodes in (after or {}).items()}
-    for step, node in [*replace.items(), *((step, node) for step, nodes in added.items() for node in nodes)]:
+    added = {step: _listed(nodes) for step, nodes in (after or {}).items()}
+    placed = [(step, node) for step, nodes in added.items() for node in nodes]
+    for step, node in [*replace.items(), *placed]:
         if step not in STEPS:
             raise unknown("step", str(step), STEPS)
         if not callable(node) and not isinstance(node, Runnable):
@@ -61,3 +62,7 @@ def build(
     checked = glaucoma_cot.workflow.checked(options, "glaucoma.build")
     assert isinstance(checked, AgentOptions)
     return glaucoma_cot.build(checked, replace, added)
+
+
+def _listed(nodes: OwnNode | Sequence[OwnNode]) -> list[OwnNode]:
+    return list(nodes) if isinstance(nodes, Sequence) else [nodes]

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from agentbench.bench.suites.glaucoma.photographs import load_photographs
-from agentbench.bench.suites.selection import shuffled_place
+from agentbench.bench.suites.sampling import shuffled_place
 from agentbench.core.registry import DEFAULT_MODEL
 
 EYES_OF_EACH_CLASS = 20
@@ -35,7 +35,7 @@ def main(sources: Path, out: Path) -> None:
             table.writerows([item.path.resolve(), label, item.reference.patient, "ODIR"] for item in chosen)
     model = {"name": DEFAULT_MODEL}
     config = {
-        "graph": "glaucoma_cot[reasoner=one_reply,decider=model]",
+        "graph": "glaucoma_cot[reasoner=one_reply,decider=model,evidence=outlines]",
         "models": [model, {**model, "adapter": "adapter"}],
         "data": "odir.csv",
         "out": "run",

@@ -115,11 +115,6 @@ def in_a_list(phrases: Sequence[str]) -> str:
     return f"{', '.join(phrases[:-1])} and {phrases[-1]}"
 
 
-def with_evidence(lines: list[str] | tuple[str, ...], request: str) -> str:
-    listed = "".join(f"- {line}\n" for line in lines)
-    return f"Findings for this image:\n{listed}\n{request}" if lines else request
-
-
 def cup_is_enlarged(found: Findings) -> bool | None:
     """Whether the vertical CDR is above the healthy limit. None without both."""
     if found.vertical_cdr is None or found.cdr_cutoff is None:

@@ -20,7 +20,6 @@ from agentbench.agents.langchain_messages import VIEW_CALL, as_ai_message, as_me
 from agentbench.agents.plain_tools import ALREADY_BUDGETED
 from agentbench.agents.tool_requests import perform
 from agentbench.core.context import Context
-from agentbench.core.errors import BudgetExhausted
 from agentbench.core.model import ToolRequest, ToolSpec
 from agentbench.core.tool import Tool
 from agentbench.tools.catalogue import built_in_tools
@@ -90,15 +89,19 @@ class ChatModel(BaseChatModel):
             reply = await chooser.last_word(sent, kwargs["schema"])
         else:
             reply = await chooser.next_action(sent, tools)
-        reply = reply.model_copy(update={"tool_calls": _affordable(context, reply.tool_calls, tools)})
+        if calls := _affordable(context, reply.tool_calls, tools):
+            reply = reply.model_copy(update={"tool_calls": calls})
+        elif reply.tool_calls:
+            reply = await chooser.last_word(sent)
         return ChatResult(generations=[ChatGeneration(message=as_ai_message(context, reply, chooser.replies))])
 
 
 def _affordable(context: Context, calls: Sequence[ToolRequest], tools: Sequence[ToolSpec]) -> tuple[ToolRequest, ...]:
     """The calls that the budget can pay for. One to an unknown tool is charged here, since no tool will run."""
-    kept = tuple(calls[: int(context.left.get("tool_calls", len(calls)))])
+    has_time = context.left.get("seconds", 1) > 0
+    kept = tuple(calls[: int(context.left.get("tool_calls", len(calls)))]) if has_time else ()
     if len(kept) < len(calls):
-        context.note(f"{len(calls) - len(kept)} tool calls refused: {BudgetExhausted('tool_calls')}")
+        context.note(f"{len(calls) - len(kept)} of the model's tool calls are beyond the budget")
     for call in kept:
         if call.name not in {tool.name for tool in tools}:
             context.reject(call.name[:80], "there is no such tool")

@@ -17,11 +17,9 @@ from agentbench.agents.plain_tools import PlainToolMeter
 from agentbench.core.context import Context
 from agentbench.core.recording import Recording
 from agentbench.core.trace import ModelCall, StepEnd
-from agentbench.graphs.outcome import ASKED_A_MODEL, answer_in, findings_in
+from agentbench.graphs.outcome import ASKED_A_MODEL
 from agentbench.graphs.reads import PASSES, Passes, names_in, watched
 from agentbench.graphs.workflow import WHOLE_GRAPH, Runnable
-
-__all__ = ["answer_in", "drive", "findings_in"]
 
 # Far more steps than any budget pays for, and few enough that an idle loop ends within a second or so.
 MAX_STEPS = 400

@@ -59,6 +59,13 @@ def test_a_plain_langchain_tool_is_budgeted_and_traced():
     assert (traced.step, traced.tool, traced.result) == ("tools", "look_up", {"output": "notch is a sign"})
 
 
+def test_an_agent_that_runs_out_of_time_answers_instead_of_calling_its_tool():
+    slow = calls(("zoom_disc", "{}")).model_copy(update={"seconds": 9})
+    agent = create_agent(ChatModel(), langchain_tools())
+    ran = run_graph(agent, Scripted(slow, "B", abilities=["tools"]), budget="seconds=5")
+    assert (ran.answer.letters, ran.tool_calls) == (("B",), [])
+
+
 def test_our_tools_take_arguments_are_charged_once_and_keep_their_signatures():
     model = Scripted(calls(("zoom", '{"x": 0.2, "y": 0.5}'), signature="opaque"), "B", abilities=["tools"])
     ran = run_graph(create_agent(ChatModel(), langchain_tools(), checkpointer=InMemorySaver()), model)

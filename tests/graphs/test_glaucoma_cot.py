@@ -30,7 +30,14 @@ def test_without_a_model_it_measures_and_says_what_it_did_not_assess(cli):
     assert tuple(agentbench.load_run("run").steps.step) == STEPS
 
 
-@pytest.mark.parametrize(("decider", "answer", "calls"), [("guarded", "B", 3), ("model", "A", 3), ("evidence", "B", 1)])
+@pytest.mark.parametrize(
+    ("decider", "answer", "calls"),
+    [
+        ("guarded", "B", 3),
+        pytest.param("model", "A", 3, marks=pytest.mark.slow),
+        pytest.param("evidence", "B", 1, marks=pytest.mark.slow),
+    ],
+)
 def test_the_decider_has_the_last_word_and_both_verdicts_are_kept(cli, server, decider, answer, calls):
     server.reply = lambda body: "bayoneting: absent" if "Which of these signs" in text_of(body) else "A"
     (row,) = cli.run("--graph", "glaucoma_cot", "--set", f"decider={decider}", *server.flags)
@@ -43,10 +50,16 @@ def test_the_decider_has_the_last_word_and_both_verdicts_are_kept(cli, server, d
     )
 
 
-def test_out_of_budget_it_still_answers_with_what_it_has(cli, server):
-    (row,) = cli.run("--graph", "glaucoma_cot[decider=model]", "--budget", "model_calls=1", *server.flags)
-    assert (row["status"], row["limits_hit"]) == ("answered", ["model_calls"])
-    assert "CDR: vertical" in text_of(server.requests[0]) and "budget" in row["findings"]["not_assessed"]["bayoneting"]
+def test_out_of_budget_it_still_answers_with_what_it_has():
+    model = Scripted("A")
+    ran = run_graph("glaucoma_cot", model, options={"decider": "model"}, budget="model_calls=1")
+    assert (ran.answer.letters, ran.limits_hit) == (("A",), ("model_calls",))
+    assert "CDR: vertical" in model.prompts[0] and "budget" in ran.findings.not_assessed["bayoneting"]
+
+
+def test_with_no_tool_calls_the_question_goes_to_the_model_unaided():
+    ran = run_graph("glaucoma_cot", Scripted("A"), budget="tool_calls=0")
+    assert (ran.answer.direct, ran.usage.model_calls, list(ran.steps)) == (True, 1, ["assess_image", "classify"])
 
 
 def test_what_cannot_be_graded_stops_with_the_reason_and_no_call(cli, server, tmp_path):

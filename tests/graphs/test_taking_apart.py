@@ -159,6 +159,35 @@ def test_a_tools_own_finding_reaches_the_result_from_any_graph():
     assert (found.extra, found.sources) == ({"drusen": 3}, {"extra.drusen": "measured"})
 
 
+class Ratio(BaseModel):
+    vertical_cdr: float = 0.95
+
+
+class Widths(BaseModel):
+    widths: dict = {"inferior": 0.0, "superior": 0.01}
+
+
+class Chance(BaseModel):
+    probability: float = 0.99
+
+
+@pytest.mark.parametrize(
+    ("name", "result"),
+    [
+        ("outline_disc_and_cup", lambda scene: glaucoma.Outline.from_masks(*masks(0.9))),
+        ("outline_disc_and_cup", lambda scene: glaucoma.DiscAndCup.of(glaucoma.Outline.from_masks(*masks(0.9)), scene)),
+        ("outline_disc_and_cup", lambda scene: Ratio()),
+        ("measure_rim", lambda scene: Widths()),
+        ("estimate_glaucoma", lambda scene: Chance()),
+    ],
+)
+def test_a_built_in_tool_is_replaced_with_public_types_alone(name, result):
+    usual = run_graph("glaucoma_cot").findings
+    ran = run_graph("glaucoma_cot", tools=[Tool(name, "Mine.", result)])
+    assert ran.answer.status == "answered", ran.answer.reply
+    assert ran.findings.glaucoma_probability > usual.glaucoma_probability + 0.1
+
+
 def test_options_reach_a_factory_by_its_signature(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from agentbench import glaucoma\n"

@@ -3,8 +3,8 @@
 from langgraph.runtime import Runtime
 
 from agentbench.agents.findings import Examination, Findings
-from agentbench.agents.glaucoma.deriving import rule_findings
-from agentbench.agents.glaucoma.evaluate_cdr import NO_SUCH_HEAD
+from agentbench.agents.glaucoma.deriving import derived, rule_findings
+from agentbench.agents.glaucoma.evaluate_cdr import NO_SUCH_HEAD, measured
 from agentbench.agents.glaucoma.withholding import withhold
 from agentbench.agents.options import DEFAULTS, AgentOptions
 from agentbench.core.context import Context
@@ -21,7 +21,7 @@ async def check_isnt(state: Examination, runtime: Runtime[Context], *, options: 
     context, found = runtime.context, state["findings"]
     try:
         if found.outline or options.measures:
-            rim = _measured(await rim_of_outline(context, found))
+            rim = await _measured(context, found)
         else:
             rim = await _predicted(context)
         if found.eye is None:
@@ -38,19 +38,19 @@ async def rim_of_outline(context: Context, found: Findings) -> Rim:
     return await context.use(measure_rim, outline=found.outline, eye=found.eye)
 
 
-def _measured(rim: Rim) -> Findings:
-    return Findings.by(
-        "measured",
-        rim_widths=rim.widths,
-        rim_profile=rim.profile,
-        isnt_order=rim.order,
-        isnt_violations=rim.violations,
-        isnt_rules=rim.rules_kept,
-        isnt_tolerance=rim.tolerance,
-        isnt_broken_in_health=rim.broken_in_health,
-        rim_status=rim.status,
-        rim_limits={name: levels.mild for name, levels in rim.thinning.items()},
+async def _measured(context: Context, found: Findings) -> Findings:
+    rim = measured(
+        await rim_of_outline(context, found),
+        rim_widths="widths",
+        rim_profile="profile",
+        isnt_order="order",
+        isnt_violations="violations",
+        isnt_rules="rules_kept",
+        isnt_tolerance="tolerance",
+        isnt_broken_in_health="broken_in_health",
+        rim_status="status",
     )
+    return rim | derived(rim, context)
 
 
 async def _predicted(context: Context) -> Findings:

@@ -1,13 +1,16 @@
 """Step 2: measure the cup against the disc."""
 
 from langgraph.runtime import Runtime
+from pydantic import BaseModel
 
 from agentbench.agents.findings import Examination, Findings, Source
+from agentbench.agents.glaucoma.deriving import derived
 from agentbench.agents.glaucoma.withholding import withhold
 from agentbench.agents.options import DEFAULTS, AgentOptions
 from agentbench.core.context import Context
 from agentbench.core.errors import BudgetExhausted, Declined
 from agentbench.tools.glaucoma.fusion import fuse_ratios
+from agentbench.tools.glaucoma.geometry import Outline
 from agentbench.tools.glaucoma.heads import read_indicators
 from agentbench.tools.glaucoma.outline import outline_disc_and_cup
 
@@ -40,22 +43,25 @@ async def measure_cup(context: Context, options: AgentOptions, on: str | None = 
 
 
 async def _outlined(context: Context, on: str | None) -> Findings:
-    drawn = await context.use(outline_disc_and_cup, on=on)
-    x, y = drawn.outline.center
-    return Findings.by(
-        "measured",
-        outline=drawn.outline,
-        disc_center=(round(x, 1), round(y, 1)),
-        vertical_cdr=drawn.vertical_cdr,
-        horizontal_cdr=drawn.horizontal_cdr,
-        # A user's tool that stands in for ours may give no intervals.
-        vertical_cdr_interval=getattr(drawn, "vertical_cdr_interval", None),
-        horizontal_cdr_interval=getattr(drawn, "horizontal_cdr_interval", None),
-        cdr_cutoff=drawn.cutoff,
-    )
+    drawn: BaseModel = await context.use(outline_disc_and_cup, on=on)
+    if isinstance(drawn, Outline):
+        found = Findings.by("measured", outline=drawn)
+    else:
+        intervals = (f"{name}_interval" for name in RATIOS)
+        found = measured(drawn, "outline", *RATIOS, *intervals, cdr_cutoff="cutoff")
+    if found.outline:
+        x, y = found.outline.center
+        found |= Findings.by("measured", disc_center=(round(x, 1), round(y, 1)))
+    return found | derived(found, context)
 
 
-def source_of(measured: object, predicted: object) -> Source:
-    if measured is None:
+def measured(result: BaseModel, *names: str, **renamed: str) -> Findings:
+    """A result's fields as findings. A user's tool that stands in for ours may give only some of them."""
+    fields = {name: name for name in names} | renamed
+    return Findings.by("measured", **{name: getattr(result, field, None) for name, field in fields.items()})
+
+
+def source_of(measurement: object, prediction: object) -> Source:
+    if measurement is None:
         return "predicted"
-    return "measured" if predicted is None else "measured and predicted"
+    return "measured" if prediction is None else "measured and predicted"

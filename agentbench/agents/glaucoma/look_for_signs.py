@@ -7,6 +7,7 @@ from langgraph.runtime import Runtime
 from agentbench.agents.evidence import SIGN_NAMES
 from agentbench.agents.findings import Examination, Findings
 from agentbench.agents.glaucoma.check_isnt import rim_of_outline
+from agentbench.agents.glaucoma.evaluate_cdr import measured
 from agentbench.agents.glaucoma.reading import read_signs
 from agentbench.agents.glaucoma.withholding import withhold
 from agentbench.agents.json_replies import object_of, one_of
@@ -45,8 +46,11 @@ async def _by_tools(context: Context, found: Findings, options: AgentOptions) ->
             signs |= Findings.by("predicted", signs=(await context.use(read_indicators)).signs)
     with suppress(BudgetExhausted, Declined):
         rim = await rim_of_outline(context, found)
-        place = None if rim.notching == "absent" else rim.notch_quadrant
-        signs |= Findings.by("measured", signs={"notching": rim.notching}, notch_quadrant=place)
+        # A user's tool that stands in for ours may not look for a notch.
+        if notching := getattr(rim, "notching", None):
+            signs |= Findings.by("measured", signs={"notching": notching})
+        if notching in ("present", "uncertain"):
+            signs |= measured(rim, "notch_quadrant")
     return signs
 
 

@@ -80,6 +80,8 @@ def _changes(before: Findings, returned: Findings) -> Findings:
     if not before.sources or not before.sources.items() <= returned.sources.items():
         return returned
     altered = {name: value for name, value in new.items() if value != old[name]}
+    for name in altered.keys() & {"signs", "extra"}:
+        altered[name] = {key: value for key, value in (new[name] or {}).items() if value != (old[name] or {}).get(key)}
     added_sources = dict(returned.sources.items() - before.sources.items())
     return Findings.given({**altered, "sources": added_sources})
 

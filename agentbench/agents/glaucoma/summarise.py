@@ -72,8 +72,9 @@ async def _from_measurements(context: Context, found: Findings, options: AgentOp
     # With an indicator withheld, the probability is that of the model which was fitted without it.
     without_cdr, without_rim = "cdr" in options.withhold, "rim_status" in options.withhold
     if not (without_cdr or without_rim):
-        return Findings.by(source_of(risk, risk.from_network), glaucoma_probability=risk.probability)
-    chance = risk.from_rim if without_cdr else risk.from_cdr
+        by_network = getattr(risk, "from_network", None)
+        return Findings.by(source_of(risk, by_network), glaucoma_probability=risk.probability)
+    chance = getattr(risk, "from_rim" if without_cdr else "from_cdr", None)
     if chance is None or (without_cdr and without_rim):
         return Findings.lacking(WITHHELD, "glaucoma_probability")
     return Findings.by("measured", glaucoma_probability=chance)

@@ -8,11 +8,12 @@ from agentbench.agents.findings import Findings
 from agentbench.agents.glaucoma.clinical import PRESSURE
 from agentbench.agents.verdict import UNCERTAIN_BAND, is_sure
 from agentbench.core.answer import DecidedBy
+from agentbench.tools.glaucoma.geometry import Quadrant
 
 # Signs that few healthy eyes have. Atrophy and bayoneting are common in age, myopia and large cups.
 SPECIFIC_SIGNS = ("notching", "rnfl_defect", "disc_haemorrhage")
 # Glaucoma thins the rim first at the poles of the disc.
-POLES = ("inferior", "superior")
+POLES: tuple[Quadrant, ...] = ("inferior", "superior")
 
 
 @dataclass(frozen=True)

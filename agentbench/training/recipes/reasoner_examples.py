@@ -5,19 +5,17 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from pydantic import ValidationError
-
 from agentbench.agents.findings import Findings
 from agentbench.agents.glaucoma.reading import read_report
 from agentbench.agents.glaucoma.report_form import fill_form, form_request
 from agentbench.agents.glaucoma.weighing import composed_summary
 from agentbench.agents.options import AgentOptions
 from agentbench.bench.execution.run_case import run_case
-from agentbench.bench.experiment.plan import GLAUCOMA_PX
 from agentbench.bench.items import Reference
+from agentbench.bench.suites.glaucoma.benchmark import benchmark
 from agentbench.core.budget import Budget, Meter
 from agentbench.core.case import GLAUCOMA, Case
-from agentbench.core.errors import InputError, invalid
+from agentbench.core.errors import InputError, unknown
 from agentbench.core.files import write_whole
 from agentbench.core.image import Picture, load_picture
 from agentbench.core.recording import Conditions, Recording
@@ -33,6 +31,8 @@ from agentbench.training.recipes.calibration import require_both_classes
 
 EXAMPLES = "examples.jsonl"
 TIMEOUT_SECONDS = 3600
+# The kinds of evidence that can be had out of fold.
+EVIDENCE = ("outlines", "heads", "both")
 
 
 def _unseen_indicators(scene: Scene, *needs: Any) -> Indicators:
@@ -48,12 +48,9 @@ OUT_OF_FOLD: list[Tool[Any]] = [
 
 
 def export_examples(job: Job, say: Say) -> str:
-    try:
-        options = AgentOptions.model_validate(
-            {"evidence": job.evidence, "reasoner": "one_reply", "decider": "evidence"}
-        )
-    except ValidationError as error:
-        raise invalid("option", error) from None
+    if job.evidence not in EVIDENCE:
+        raise unknown("evidence", job.evidence, EVIDENCE)
+    options = AgentOptions.model_validate({"evidence": job.evidence, "reasoner": "one_reply", "decider": "evidence"})
     examples = load_examples(job.data, lambda item: item.reference.glaucoma is not None)
     require_both_classes(job, [example.reference.glaucoma for example in examples])
     lines = []
@@ -62,7 +59,7 @@ def export_examples(job: Job, say: Say) -> str:
         reference = example.reference
         found = asyncio.run(_evidence(job, options, picture, reference))
         if found and found.glaucoma_probability is not None:
-            sent = picture.resized(GLAUCOMA_PX, stretch=False)
+            sent = picture.resized(benchmark.image_size, stretch=False)
             name = f"images/{sent.digest}.png"
             write_whole(job.out / name, sent.png())
             expert = reference.columns.get("report")
@@ -89,7 +86,9 @@ def export_examples(job: Job, say: Say) -> str:
 
 async def _evidence(job: Job, options: AgentOptions, picture: Picture, reference: Reference) -> Findings | None:
     """From the agent itself, so that a training prompt is the very prompt of a run."""
-    conditions = Conditions(Budget(), GLAUCOMA_PX, weights=job.weights, tool_overrides={t.name: t for t in OUT_OF_FOLD})
+    conditions = Conditions(
+        Budget(), benchmark.image_size, weights=job.weights, tool_overrides={t.name: t for t in OUT_OF_FOLD}
+    )
     graph = workflow.compiled(options.model_dump())
     case = Case(picture, GLAUCOMA, reference.eye)
     result, _ = await run_case(graph, case, conditions, Recording(Meter(Budget(), None)), TIMEOUT_SECONDS)
