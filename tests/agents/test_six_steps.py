@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from agentbench import glaucoma
+from agentbench import Tool, glaucoma
 from agentbench.agents.glaucoma.clinical import weigh_clinical
 from agentbench.agents.glaucoma.reading import contradictions, is_well_formed, read_report
 from agentbench.agents.glaucoma.report import six_steps
@@ -14,6 +14,7 @@ from agentbench.core.model_client import ModelClient
 from agentbench.core.model_thinking import Thinking
 from agentbench.glaucoma import Findings, Outline
 from agentbench.tools.glaucoma.geometry import circle, polygon
+from agentbench.tools.glaucoma.heads import Indicators
 from tests.support.scripted import Scripted, call_node, case_of, healthy_pixels, run_graph
 
 SIGNS = "RNFL defect: present\nbayoneting: absent\nperipapillary atrophy: uncertain"
@@ -217,3 +218,21 @@ def test_only_clinical_data_that_are_surely_understood_are_weighed(clinical, ris
     found = weigh_clinical(clinical)
     for expected, given in ((risky, found.clinical_for), (usual, found.clinical_against)):
         assert given is None if expected is None else expected in given[0]
+
+
+@pytest.mark.parametrize(("evidence", "source"), [("heads", "predicted"), ("both", "measured and predicted")])
+def test_the_heads_stand_in_for_the_outlines_or_join_them(evidence, source):
+    said = Indicators(
+        probability=0.9, vertical_cdr=0.8, cutoff=0.6, order="T>N>I>S", status={}, signs={"bayoneting": "present"}
+    )
+    heads = Tool("read_indicators", "", lambda scene: said)
+    outlined = run_graph("glaucoma_cot", options={"evidence": "outlines"}).findings
+    found = run_graph("glaucoma_cot", options={"evidence": evidence}, tools=[heads]).findings
+    assert (found.sources["vertical_cdr"], found.sources["glaucoma_probability"]) == (source, source)
+    assert (found.signs["bayoneting"], found.sources["bayoneting"]) == ("present", "predicted")
+    if evidence == "heads":
+        assert (found.vertical_cdr, found.glaucoma_probability, found.isnt_rules["ISNT"]) == (0.8, 0.9, False)
+        assert found.not_assessed["horizontal_cdr"] == "the heads were trained without this label"
+    else:
+        assert found.vertical_cdr == pytest.approx((0.8 + outlined.vertical_cdr) / 2, abs=1e-4)
+        assert found.isnt_order == outlined.isnt_order
