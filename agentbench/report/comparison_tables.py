@@ -62,6 +62,7 @@ def _leaderboard(comparison: Comparison) -> Table:
             {
                 "Arm": arm_name(entry),
                 comparison.scorer.headline.label: _score_cell(standing, OVERALL),
+                "Less its bias": number(entry.sheet.corrected, ".2f"),
                 "Chance": number(standing.chance[OVERALL]),
                 "Cases": count(len(entry.outcomes)).opening(arm=entry.label),
                 "Coverage": number(entry.coverage, ".1%"),

@@ -12,6 +12,7 @@ from agentbench.core.answer import STATUSES
 from agentbench.report.table import NOTHING, Cell, Table, count, number
 
 FAILURES = "Cases that failed or were refused"
+BIAS_NOTE = "Less its bias is about what the overall score would be on many more such questions."
 MODEL_NOTE = "Model with evidence is the model's own verdict, with the tools' evidence in its prompt."
 
 
@@ -33,8 +34,12 @@ def verdict_cells(entry: ArmResults) -> dict[str, str]:
 
 
 def main_notes(entries: Sequence[ArmResults]) -> list[str]:
-    is_weighed = any((entry.verdicts or {}).get("model") is not None for entry in entries)
-    return [entries[0].scorer.definition, MODEL_NOTE] if is_weighed else [entries[0].scorer.definition]
+    notes = [entries[0].scorer.definition]
+    if any(entry.sheet.corrected is not None for entry in entries):
+        notes.append(BIAS_NOTE)
+    if any((entry.verdicts or {}).get("model") is not None for entry in entries):
+        notes.append(MODEL_NOTE)
+    return notes
 
 
 def sources_of(entries: Sequence[ArmResults]) -> list[str]:
@@ -96,7 +101,7 @@ def score_tables(entries: Sequence[ArmResults]) -> list[Table]:
 
     main = [
         cells(entry, main_keys)
-        | {"Chance": number(entry.sheet.chance[OVERALL])}
+        | {"Less its bias": number(entry.sheet.corrected, ".2f"), "Chance": number(entry.sheet.chance[OVERALL])}
         | verdict_cells(entry)
         | _common_losses(entry)
         | {"Coverage": number(entry.coverage, ".1%")}

@@ -1,7 +1,7 @@
 import pytest
 
 from agentbench.bench.statistics.ranks import spearman
-from agentbench.bench.statistics.resampling import holm
+from agentbench.bench.statistics.paired import holm
 
 
 def test_holm():

@@ -144,6 +144,7 @@ class ArmResults:
             "missing": self.missing,
             "ungraded": self.ungraded,
             "overall": self.values[OVERALL],
+            "overall_corrected": self.sheet.corrected,
             "chance": self.sheet.chance[OVERALL],
             **self.scorer.summary(self.outcomes, self.values, self.sheet.sizes),
             "metrics": family_summary(self.values, self.sheet.sizes, OWN),

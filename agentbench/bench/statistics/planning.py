@@ -4,15 +4,13 @@ from collections.abc import Iterator, Sequence
 from math import ceil, floor, isnan, log10, sqrt
 
 from agentbench.bench.items import Item
-from agentbench.bench.statistics.scored import MAX_SHORTFALL, Scored
+from agentbench.bench.statistics.scored import MAX_SHORTFALL, NOTABLE_SHORTFALL, Scored
 from agentbench.bench.store.reader import Row
 from agentbench.bench.store.schema import Data, Result
 from agentbench.bench.suites.scorer import OVERALL
 from agentbench.bench.suites.scorers import scorer_for
 from agentbench.core.answer import Answer
 
-# A score that may run low by less than this is not worth a caveat.
-NOTABLE_SHORTFALL = 0.02
 # Standard errors between no difference and one that a two-sided test at 5% finds four times in five.
 POWER_FACTOR = 1.96 + 0.84
 # The shares of the cases that only one of two arms gets right: for close kin, and for unlike arms.

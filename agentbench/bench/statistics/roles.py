@@ -8,7 +8,8 @@ import numpy as np
 
 from agentbench.bench.statistics.arm_results import ArmResults, share
 from agentbench.bench.statistics.comparison import Comparison
-from agentbench.bench.statistics.resampling import ALPHA, differences, estimates, holm
+from agentbench.bench.statistics.paired import ALPHA, differences, holm
+from agentbench.bench.statistics.resampling import estimates
 from agentbench.bench.statistics.scored import Estimate, Scoresheet
 from agentbench.bench.suites.outcome import Outcome
 from agentbench.bench.suites.scorer import OVERALL

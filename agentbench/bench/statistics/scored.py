@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agentbench.bench.statistics.intervals import t_quantile
+from agentbench.bench.statistics.intervals import TINY, t_quantile
+from agentbench.bench.suites.classes import less_its_bias
 from agentbench.bench.suites.outcome import Outcome
 from agentbench.bench.suites.scorer import OVERALL, Key, Scorer
 from agentbench.bench.suites.tally import Tally
@@ -18,6 +19,8 @@ CHUNK_VALUES = 4_000_000
 MIN_CLUSTERS = 1.5
 # A score that may run low by more than this rests on about one question a class, and gets no interval.
 MAX_SHORTFALL = 0.125
+# A score that may run low by less than this is not worth a caveat.
+NOTABLE_SHORTFALL = 0.02
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,9 @@ class Scored:
     def _support(self, name: str) -> Array:
         return np.concatenate([np.empty(0), *(getattr(score, name) for score in self._scores)])
 
-    def under(self, *weights: Array) -> Array:
+    def under(self, *weights: Array, doubt: np.random.Generator | None = None) -> Array:
         """Keys x draws, under weights on each arm's clusters that are clusters x draws."""
-        return self.tally.weigh(self._scores, np.concatenate(weights, dtype=float))
+        return self.tally.weigh(self._scores, np.concatenate(weights, dtype=float), doubt)
 
     def gap(self, kept: Array, swapped: Array) -> Array:
         """The first arm less the second, where `swapped` weighs the clusters whose answers change places."""
@@ -77,6 +80,11 @@ class Scored:
     def for_few_clusters(self) -> Array:
         """Korn and Graubard's factor on a variance that rests on fewer clusters than cases."""
         return np.maximum(1, t_quantile(self.clusters) / t_quantile(self.n)) ** 2
+
+    def student_reach(self, variance: Array) -> Array:
+        """Half the width of Student's interval."""
+        unbiased = variance / np.maximum(1 - self.lost_share, TINY)
+        return np.asarray(t_quantile(np.minimum(1 / self.variance, 2 * self.clusters)) * np.sqrt(unbiased))
 
     def estimates(self, values: Array, low: Array, high: Array) -> dict[Key, Estimate]:
         values_by_key, lows, highs = map(self.by_key, (values, low, high))
@@ -100,3 +108,11 @@ class Scoresheet:
         values = scored.under(np.ones((scored.tally.clusters, 1)))[:, 0]
         shortfall = scored.by_key(scored.shortfall).get(OVERALL) or 0.0
         return cls(scored.by_key(values), sizes, scored.by_key(scored.chance), shortfall)
+
+    @property
+    def corrected(self) -> float | None:
+        """About what the overall score would be on many more questions. None where it runs low by nothing of note."""
+        overall = self.values[OVERALL]
+        if overall is None or self.shortfall < NOTABLE_SHORTFALL:
+            return None
+        return less_its_bias(overall, self.shortfall)

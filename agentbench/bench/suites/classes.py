@@ -12,6 +12,7 @@ from agentbench.core.image import Array
 
 # H runs lowest where its scarcer side is near a half and its other side is high.
 WORST_RATES = (0.5, 0.9)
+WORST_H = 2 / sum(1 / rate for rate in WORST_RATES)
 # An answer that came with no probability ranks this far from even odds, on the side that it chose.
 NUDGE = 1e-9
 
@@ -41,9 +42,13 @@ def expected_h(sensitivity: float, specificity: float, positives: int, negatives
 
 
 def shortfall_of_h(positives: int, negatives: int) -> float:
-    scarce, common = WORST_RATES
-    true = 2 * scarce * common / (scarce + common)
-    return true - expected_h(scarce, common, min(positives, negatives), max(positives, negatives))
+    return WORST_H - expected_h(*WORST_RATES, min(positives, negatives), max(positives, negatives))
+
+
+def less_its_bias(h: float, shortfall: float) -> float:
+    """The true H that would average `h`. The bias goes about as H (1 - H), and is the shortfall at the worst rates."""
+    bend = shortfall / (WORST_H * (1 - WORST_H))
+    return float((np.sqrt((1 - bend) ** 2 + 4 * bend * h) - (1 - bend)) / (2 * bend))
 
 
 def _guess_rate(outcome: Outcome) -> float:

@@ -129,6 +129,7 @@ class Tally:
         self.arm = np.repeat(np.arange(self.arms), len(clusters))
         self.column = self.cluster + self.arm * self.clusters
         self.groups = 0
+        self._cluster_sizes: list[Array] = []
         self._entries: list[tuple[Array, Array, Array]] = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
 
     def places_by(self, name: Callable[[Outcome], str], places: ArrayLike | None = None) -> dict[str, Array]:
@@ -169,6 +170,7 @@ class Tally:
         cells, sizes = np.unique(groups * self.clusters + self.cluster[places], return_counts=True)
         # Kish's effective number of clusters, which is less than their count where they differ in size.
         clusters = ratio(entries**2, np.bincount(cells // max(1, self.clusters), sizes**2.0, count))
+        self._cluster_sizes.append(entries / clusters)
         return Score(
             lambda weighing: weighing.means[rows],
             kind,
@@ -190,8 +192,15 @@ class Tally:
         totals = csr_array((values, (groups, columns)), shape=shape)
         return totals, csr_array((np.ones(len(values)), (groups, columns)), shape=shape)
 
-    def weigh(self, scores: Sequence[Score], weights: Array) -> Array:
-        """Scores x draws, under weights that are columns x draws. Every mean must have been taken by now."""
-        totals, counts = self._matrices
-        weighing = Weighing(weights, ratio(totals @ weights, counts @ weights))
+    def weigh(self, scores: Sequence[Score], weights: Array, doubt: np.random.Generator | None = None) -> Array:
+        """Scores x draws, under weights that are columns x draws. Every mean must have been taken by now.
+
+        With `doubt`, each group gets one more cluster, right or wrong by a toss. A share then has its mid-p spread.
+        """
+        totals, counts = (matrix @ weights for matrix in self._matrices)
+        if doubt:
+            extra = doubt.standard_exponential(counts.shape) * np.concatenate(self._cluster_sizes)[:, None]
+            totals += extra * (doubt.random(counts.shape) < 0.5)
+            counts += extra
+        weighing = Weighing(weights, ratio(totals, counts))
         return np.concatenate([np.empty((0, weighing.draws)), *map(weighing.of, scores)])
