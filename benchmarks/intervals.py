@@ -73,10 +73,14 @@ class Study:
         print(f"{'':30}{'score covered':>20}{'difference covered':>20}{'null rejected':>20}")
         missed = []
         for kind, events in self.events.items():
-            cells = [f"{fmean(events[name]):.3f} of {len(events[name]):,}" if events[name] else "none" for name in COLUMNS]
+            cells = [_share(events[name]) for name in COLUMNS]
             print(f"{kind:30}" + "".join(f"{cell:>20}" for cell in cells), flush=True)
             missed += [f"{title}, {kind}, {name}" for name in COLUMNS if events[name] and _misses(name, events[name])]
         return missed
+
+
+def _share(events):
+    return f"{fmean(events):.3f} of {len(events):,}" if events else "none"
 
 
 def _misses(column, events):
@@ -117,10 +121,14 @@ def width_ratios(count, separations, rng):
     """Of our paired intervals to Tango's for specificity and to DeLong's for AUC, on independent eyes."""
     first, second = eyes(count, separations, rng, eyes_each=1, steps=False)
     gaps, _ = differences(GlaucomaScorer(DATA), first, second)
-    healthy = [(ours.correct, theirs.correct) for ours, theirs in zip(first, second, strict=True) if ours.truth == ("No",)]
+    healthy = [
+        (ours.correct, theirs.correct) for ours, theirs in zip(first, second, strict=True) if ours.truth == ("No",)
+    ]
     low, high = tango(healthy.count((True, False)), healthy.count((False, True)), len(healthy))
     specificity, auc = gaps["clinic", "specificity"], gaps["clinic", "auc"]
-    return (specificity.high - specificity.low) / (high - low), (auc.high - auc.low) / (2 * Z * delong(first, second)[1])
+    return (specificity.high - specificity.low) / (high - low), (auc.high - auc.low) / (
+        2 * Z * delong(first, second)[1]
+    )
 
 
 def widths(trials):

@@ -12,7 +12,9 @@ from agentbench.bench.store.schema import Data
 from agentbench.bench.suites.funbench.scorer import FunBenchScorer
 from agentbench.bench.suites.glaucoma.report_scores import score_reports
 from agentbench.bench.suites.glaucoma.scorer import GlaucomaScorer
+from agentbench.bench.suites.questions.scorer import QuestionScorer
 from tests.support.data import eye, row
+from tests.support.stored import answering
 
 
 def sheet(rows, kind=FunBenchScorer):
@@ -136,3 +138,95 @@ def test_report_metrics_rank_a_copy_above_a_stranger():
     score_reports(rows, "sentence-transformers/all-MiniLM-L6-v2")
     for name in ("rouge_lsum", "bertscore_f1"):
         assert rows[0].values[name] == pytest.approx(1, abs=1e-4) and 0 < rows[1].values[name] < 0.8
+
+
+def test_one_stray_label_costs_a_third_here_and_nothing_by_the_authors_code():
+    truth = ["normal"] * 150 + ["mild"] * 50
+    ours = ["severe", *truth[1:]]
+    rows = [
+        eye(n, True, "A", Findings(rim_status={"inferior": ours[n]}), rim_status={"inferior": truth[n]})
+        for n in range(200)
+    ]
+    found = scores(rows, GlaucomaScorer)
+    assert found["s", "rim_macro_f1"] == pytest.approx(metrics.f1_score(truth, ours, average="macro"))
+    theirs = metrics.f1_score(truth, ours, labels=["normal", "mild"], average="macro")
+    assert found["s", "rim_macro_f1_authors"] == pytest.approx(theirs) and theirs > 0.99
+
+
+def test_the_authors_figures_for_signs_leave_out_haemorrhage_and_the_primary_one_absent_signs():
+    states = ["absent", "present", "uncertain"]
+    truth, ours = np.random.default_rng(0).choice(states, (2, 60)).tolist()
+    rows = [
+        eye(
+            n,
+            True,
+            "A",
+            Findings(signs={"notching": ours[n], "disc_haemorrhage": "present"}),
+            signs={"notching": truth[n], "disc_haemorrhage": "absent"},
+        )
+        for n in range(60)
+    ]
+    found = scores(rows, GlaucomaScorer)
+    kept = [pair for pair in zip(truth, ours, strict=True) if pair[0] != "absent"]
+    primary = metrics.f1_score(*zip(*kept, strict=True), labels=states[1:], average="macro")
+    assert found["s", "signs_macro_f1_authors"] == pytest.approx(primary)
+    assert found["s", "signs_macro_f1_authors_all"] == pytest.approx(metrics.f1_score(truth, ours, average="macro"))
+
+
+@pytest.mark.parametrize(
+    ("status", "step"),
+    [
+        ("unreadable", "format failure"),
+        ("truncated", "format failure"),
+        ("refused", "no answer (refused)"),
+        ("budget_exhausted", "no answer (budget_exhausted)"),
+    ],
+)
+def test_no_clinical_step_is_blamed_for_a_missing_answer(status, step):
+    assert first_wrong_step(answering(eye(0, True, "", Findings(vertical_cdr=0.8)), status=status)) == step
+
+
+@pytest.mark.parametrize(
+    ("answer", "auc"),
+    [
+        ({"decided_by": "evidence"}, 1),
+        ({}, 1),
+        ({"from_reply": True}, None),
+        ({"decided_by": "model"}, None),
+        ({"decided_by": "model", "probabilities": {"A": 0.4, "B": 0.6}, "probability_source": "tools"}, None),
+        ({"decided_by": "model", "probabilities": {"A": 0.4, "B": 0.6}, "probability_source": "logprobs"}, 0.5),
+    ],
+)
+def test_an_arm_is_ranked_by_the_probability_of_whoever_decided(answer, auc):
+    rows = [answering(eye(n, n > 1, "B", Findings(glaucoma_probability=n / 4)), **answer) for n in range(4)]
+    found = scores(rows, GlaucomaScorer)
+    assert (found.get(("s", "auc")), found["s", "tools_auc"]) == (auc, 1)
+
+
+def test_where_a_guarded_arms_model_decides_its_answer_ranks_the_case():
+    cases = [(True, "A", 0.9, False), (True, "A", 0.4, True), (False, "B", 0.6, True), (False, "B", 0.1, False)]
+    rows = [
+        answering(eye(n, truth, letter, Findings(glaucoma_probability=p)), from_reply=by_model)
+        for n, (truth, letter, p, by_model) in enumerate(cases)
+    ]
+    found = scores(rows, GlaucomaScorer)
+    assert (found["s", "auc"], found["s", "tools_auc"]) == (1, 0.75)
+
+
+def test_a_question_files_metrics_equal_scikit_learns():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 150, p=(0.6, 0.3, 0.1))
+    odds = rng.dirichlet([1, 1, 1], 150) + 0.3 * np.eye(3)[truth]
+    odds /= odds.sum(axis=1, keepdims=True)
+    chosen = odds.argmax(axis=1)
+    rows = [
+        answering(row(n, "xyz", "ABC"[truth[n]], "ABC"[chosen[n]]), probabilities=dict(zip("ABC", odds[n], strict=True)))
+        for n in range(150)
+    ]
+    found, as_funbench = sheet(rows, QuestionScorer), scores(rows)
+    assert found.values["overall", "overall"] == pytest.approx(metrics.accuracy_score(truth, chosen))
+    assert found.chance["overall", "overall"] == pytest.approx(1 / 3)
+    assert found.values["metric", "balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(truth, chosen))
+    assert found.values["metric", "h"] == pytest.approx(as_funbench["overall", "overall"])
+    auc = metrics.roc_auc_score(truth, odds, multi_class="ovr")
+    assert (found.values["metric", "auc"], as_funbench["auc", "L4b"]) == pytest.approx((auc, auc))

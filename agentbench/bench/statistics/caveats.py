@@ -7,13 +7,14 @@ from agentbench.bench.statistics.planning import thin_sample_note
 from agentbench.bench.store.schema import ANSWER_TREE, PROBE
 from agentbench.core.files import json_digest
 from agentbench.core.registry import DEFAULT_MODEL
-from agentbench.core.words import some as some
+from agentbench.core.words import counted, some
 
 SMALL_MODEL = "So small a model shows the workflow and is no clinician. agentbench is no medical device."
 # One source under the names that FunBench and the weights' cards give it.
 SAME_SOURCE = {"oia-odir": "odir"}
 # A share of the cases that can move a score by more than most differences between arms.
 COMMON = 0.05
+MOSTLY = 0.5
 
 
 def caveats(entries: Sequence[ArmResults]) -> list[str]:
@@ -80,13 +81,16 @@ def _of_limits(entry: ArmResults) -> Iterator[str]:
         concurrency = entry.info.config.get("concurrency")
         load = f"the concurrency ({concurrency})" if concurrency else "the concurrency"
         yield (
-            f"The limit on seconds bound {totals.out_of_time} cases, so the result depends on the load: on the "
-            f"machine, the server and {load}."
+            f"The limit on seconds bound {counted(totals.out_of_time, 'case')}, so the result depends on the load: "
+            f"on the machine, the server and {load}."
         )
+    direct = entry.share_of(totals.direct) or 0
+    if direct >= MOSTLY:
+        yield f"The model answered {direct:.0%} of the cases with no tool's help, so in those this arm is no agent."
     if totals.overshot:
         yield f"{totals.overshot} cases overshot a limit that can only be estimated or measured afterwards."
     if entry.statuses["refused"]:
-        yield f"The provider or the model refused {entry.statuses['refused']} cases, which count as wrong."
+        yield f"The provider or the model refused {counted(entry.statuses['refused'], 'case')}. A refusal is wrong."
 
 
 def _of_reader(entry: ArmResults) -> Iterator[str]:

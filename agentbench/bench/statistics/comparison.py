@@ -7,9 +7,9 @@ from functools import cached_property
 
 from agentbench.bench.statistics.arm_results import ArmResults
 from agentbench.bench.statistics.caveats import caveats
+from agentbench.bench.statistics.paired import ALPHA, differences, gives_the_same_answers, holm
 from agentbench.bench.statistics.pairing import baselines, check_same_data
 from agentbench.bench.statistics.reliance import RelianceScorer, weighed
-from agentbench.bench.statistics.paired import ALPHA, differences, gives_the_same_answers, holm
 from agentbench.bench.statistics.resampling import RESAMPLES, estimates
 from agentbench.bench.statistics.scored import Estimate, Scores
 from agentbench.bench.suites.outcome import Outcome

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from agentbench.bench.statistics.intervals import TAIL, TINY, mid_p_lower, t_quantile, tango_lower
-from agentbench.bench.statistics.scored import MIN_CLUSTERS, Scored
+from agentbench.bench.statistics.intervals import TAIL, TINY, mid_p_lower
 from agentbench.bench.statistics.scored import Estimate as Estimate
+from agentbench.bench.statistics.scored import Scored
 from agentbench.bench.suites.outcome import Outcome
 from agentbench.bench.suites.scorer import Key, Scorer
-from agentbench.bench.suites.tally import Tally
 from agentbench.core.image import Array
 
 RESAMPLES = 2000
@@ -79,5 +78,3 @@ def _mean_interval(scored: Scored, values: Array, variance: Array, wanted: Array
     low = value - reach * (1 + reach / np.maximum(top - value, TINY))
     high = value + reach * (1 + reach / np.maximum(value - bottom, TINY))
     return np.minimum(value, np.maximum(low, bottom)), np.maximum(value, np.minimum(high, top))
-
-

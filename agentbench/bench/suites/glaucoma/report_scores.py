@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from agentbench.agents.glaucoma.written_report import write_report
+from agentbench.agents.glaucoma.report import write_report
 from agentbench.bench.store.reader import Row
 from agentbench.bench.suites.glaucoma.step_scores import step_values
 from agentbench.core.errors import InputError, missing_extra
@@ -33,9 +33,7 @@ def score_reports(rows: Sequence[Row], bert_model: str = BERT_MODEL) -> None:
 
 
 def _report_of(row: Row) -> str:
-    if row.findings.report:
-        return row.findings.report
-    return write_report(row.findings) if row.result.findings else row.answer.reply
+    return row.findings.report or write_report(row.findings) or row.answer.reply
 
 
 def _by_sentence(text: str) -> str:

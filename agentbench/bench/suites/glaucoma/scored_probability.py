@@ -23,9 +23,12 @@ def glaucoma_probability(row: Row) -> tuple[float, str] | None:
         return sum(by_letter.get(letter, 0.0) for letter in letters), answer.probability_source or "the graph"
     if found.glaucoma_probability is None:
         return None
-    if found.sources.get("glaucoma_probability") == "model's opinion":
+    source = found.sources.get("glaucoma_probability")
+    if source == "model's opinion":
         return found.glaucoma_probability, "stated"
-    return None if model_decided(answer) else (found.glaucoma_probability, "tools")
+    if model_decided(answer):
+        return None
+    return found.glaucoma_probability, "your node" if source == "your node" else "tools"
 
 
 def tools_probability(row: Row) -> float | None:
