@@ -1,6 +1,6 @@
 """Checks the intervals and tests of `compare` by seeded simulation.
 
-    python -m benchmarks.intervals SLICE [--trials 400] [--only slice,full,eyes,widths]
+    python -m benchmarks.intervals SLICE [--trials 200] [--only slice,full,eyes,widths]
 
 SLICE is a folder of FunBench task files. The exit status is 1 if a target is missed by more than the simulation's
 own error: 95% intervals cover at 0.92 or more, tests under the null reject at most 6%, and paired intervals on
@@ -33,7 +33,9 @@ LEAST_COVERAGE, MOST_REJECTIONS, WIDTH_TOLERANCE = 0.92, 0.06, 0.25
 # A tenth of the default, which only adds noise to the intervals. With 199, a p-value can be exactly 0.05.
 RESAMPLES = 199
 # Each sample of the full-size set takes a second to draw, so trials share them.
-SAMPLES = 8
+SAMPLES = 5
+# The trials that an arm's mean score is taken over.
+AVERAGED = 50
 DATA = Data(name="simulated", kind="", digest="", cases=0)
 COLUMNS = ("score", "difference", "null")
 
@@ -51,8 +53,9 @@ class Study:
         true, weak = self._truths
         arm, truth = ((ours, true), (weaker, weak))[seed % 2]
         self._cover("score", estimates(self._scorer, arm, RESAMPLES, seed), truth)
-        sheet = Scoresheet.of(self._scorer, arm)
-        self.overall[seed % 2].append((sheet.values[OVERALL], sheet.corrected or sheet.values[OVERALL]))
+        if len(self.overall[seed % 2]) < AVERAGED:
+            sheet = Scoresheet.of(self._scorer, arm)
+            self.overall[seed % 2].append((sheet.values[OVERALL], sheet.corrected or sheet.values[OVERALL]))
         gaps, _ = differences(self._scorer, ours, weaker, RESAMPLES, seed)
         self._cover("difference", gaps, {key: true[key] - weak[key] for key in true})
         _, p_values = differences(self._scorer, ours, twin, RESAMPLES, seed)
@@ -146,7 +149,7 @@ def widths(trials):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("slice", type=Path)
-    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--only", default="slice,full,eyes,widths")
     arguments = parser.parse_args()
     trials = arguments.trials

@@ -22,7 +22,7 @@ READERS = {
 STATISTICS = (
     "Cases were clustered by patient where that is known, and else by image. Each score's variance comes from {:,} "
     "sets of exponential weights on the clusters (seed {}), with a correction for small samples. A 95% interval of a "
-    "share or an AUC is the mid-p binomial interval at the effective sample size (Korn and Graubard); H's upper end "
+    "share or an AUC is the mid-p binomial interval at the effective sample size (Korn and Graubard); H's interval "
     "also allows for its bias in small samples. A mean has Student's interval, widened away from its nearer bound. "
     "Paired differences use the cases that both arms have. Those of shares have Tango's interval at the effective "
     "sample size, and those of AUCs (from DeLong's placements) and of means have Student's. Two-sided p-values come "
@@ -108,7 +108,7 @@ def _arms(entries: Sequence[ArmResults]) -> str:
             "Mode": entry.arm.mode if any(other.arm.mode != "emode3" for other in entries) else NOTHING,
             "Control": entry.arm.control or NOTHING,
             "Budget for each case": str(entry.arm.budget).replace(",", ", ") if entry.arm.is_metered else NOTHING,
-            "Probabilities": probability_source(entry) if entry.probability_sources else NOTHING,
+            "Probabilities": probability_source(entry.outcomes) if entry.probability_sources else NOTHING,
         }
         for entry in entries
     ]

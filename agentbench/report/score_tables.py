@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentbench.bench.experiment.estimate import Cost
-from agentbench.bench.statistics.arm_results import NO_PROBABILITY, ArmResults
+from agentbench.bench.statistics.arm_results import ArmResults
 from agentbench.bench.statistics.caveats import COMMON, caveats
 from agentbench.bench.store.reader import StoredRun
+from agentbench.bench.suites.outcome import NO_PROBABILITY, Outcome, probability_sources
 from agentbench.bench.suites.scorer import OVERALL, Key, Section, in_family
 from agentbench.core.answer import STATUSES
 from agentbench.report.table import NOTHING, Cell, Table, count, number
@@ -54,8 +55,8 @@ def all_keys(entries: Sequence[ArmResults]) -> set[Key]:
     return {key for entry in entries for key in entry.values}
 
 
-def probability_source(entry: ArmResults) -> str:
-    sources = entry.probability_sources
+def probability_source(outcomes: Sequence[Outcome]) -> str:
+    sources = probability_sources(outcomes)
     if len(sources) == 1:
         return next(iter(sources))
     return ", ".join(f"{source} {part:.0%}" for source, part in sources.items()) or "none"
@@ -65,7 +66,7 @@ def section_notes(entries: Sequence[ArmResults], section: Section) -> list[str]:
     """With where each arm's probabilities came from, beside an AUC."""
     if not any(name.endswith("auc") for key in section.keys for name in key):
         return list(section.notes)
-    sources = "; ".join(f"{entry.label}: {probability_source(entry)}" for entry in entries)
+    sources = "; ".join(f"{entry.label}: {probability_source(entry.outcomes)}" for entry in entries)
     notes = [*section.notes, f"AUC is of the probability of whoever decided. Its source: {sources}."]
     if any(NO_PROBABILITY in entry.probability_sources for entry in entries):
         notes.append("An answer that came with no probability ranks just on its side of even odds.")

@@ -1,6 +1,6 @@
 """Simulated arms on glaucoma data, and the textbook intervals that ours are held against."""
 
-from dataclasses import replace
+from dataclasses import asdict
 
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
@@ -14,7 +14,7 @@ from agentbench.core.answer import Answer
 from agentbench.core.case import GLAUCOMA
 from benchmarks.simulation.questions import shared_luck
 
-BLANK = Outcome.of(Row(0, "", GLAUCOMA, Reference(image="", source="clinic"), Result(answer=Answer())))
+BLANK = asdict(Outcome.of(Row(0, "", GLAUCOMA, Reference(image="", source="clinic"), Result(answer=Answer()))))
 STATUSES = ("normal", "mild", "severe")
 Z = 1.959964
 
@@ -33,15 +33,12 @@ def eyes(count, separations, rng, prevalence=0.3, eyes_each=2, steps=True):
         rims = np.where(rng.random((count, 2)) < 0.6 / separation, rng.integers(0, 3, (count, 2)), statuses).tolist()
         outcomes = []
         for case, probability in enumerate(probabilities):
-            outcome = replace(
-                BLANK,
-                id=str(case),
-                cluster=str(case // eyes_each),
-                truth=("Yes",) if truth[case] else ("No",),
-                chosen=("Yes",) if probability > 0.5 else ("No",),
-                correct=truth[case] == (probability > 0.5),
-                probabilities=(probability, 1 - probability),
-            )
+            outcome = Outcome(**BLANK)
+            outcome.cluster = str(case // eyes_each)
+            outcome.truth = ("Yes",) if truth[case] else ("No",)
+            outcome.chosen = ("Yes",) if probability > 0.5 else ("No",)
+            outcome.correct = outcome.chosen == outcome.truth
+            outcome.probabilities = (probability, 1 - probability)
             if steps:
                 miss = misses[case]
                 outcome.values = {"vertical_cdr_mae": miss, "disc_dice": 1 - 5 * miss**2, "isnt_kendall": orders[case]}

@@ -50,6 +50,7 @@ def full_size(rng):
                 options = list(range(offered))
                 if classes > offered:
                     options = list(dict.fromkeys([first, 0, *rng.permutation(classes).tolist()]))[:offered]
+                    rng.shuffle(options)
                 is_several = rng.random() < several
                 true = {first} | {option for option in options if is_several and rng.random() < 0.25}
                 reference = Reference(
@@ -80,6 +81,7 @@ class Reader:
         classes = sorted({(case.subtask, case.truth[0]) for case in cases})
         self._knows = dict(zip(classes, (skill + rng.uniform(-0.2, 0.2, len(classes))).clip(0, 1), strict=True))
         self._habit = habit
+        self._outcomes = {}
 
     def knows(self, case):
         return self._knows[case.subtask, case.truth[0]]
@@ -97,7 +99,9 @@ class Reader:
                 chosen = tuple(sorted(text for place, text in enumerate(case.options) if bits >> place & 1))
             else:
                 chosen = (case.options[int(pick * count)],)
-            outcomes.append(replace(case, chosen=chosen, correct=chosen == case.truth))
+            if (case.id, chosen) not in self._outcomes:
+                self._outcomes[case.id, chosen] = replace(case, chosen=chosen, correct=chosen == case.truth)
+            outcomes.append(self._outcomes[case.id, chosen])
         return outcomes
 
     def _chooses(self, case, text):

@@ -28,7 +28,10 @@ QUESTIONS = items_of(
     [
         *(row(n, "xyz", "AAAAAABBBC"[n % 10], "", subtask="L4b-x") for n in range(60)),
         *(row(n, "xy", "AAAB"[n % 4], "", subtask="L2b-x") for n in range(40)),
-        *(row(n, "xyz", ["AB", "AC", "ABC", "C"][n % 4], "", subtask=f"L3b{n % 5}-x", several=True) for n in range(200)),
+        *(
+            row(n, "xyz", ["AB", "AC", "ABC", "C"][n % 4], "", subtask=f"L3b{n % 5}-x", several=True)
+            for n in range(200)
+        ),
     ]
 )
 
@@ -45,7 +48,14 @@ def test_a_larger_limit_keeps_every_case_of_a_smaller_one(scorer):
 
 
 def test_with_no_scorer_the_sample_is_that_of_format_1():
-    assert [item.id for item in sample(QUESTIONS, 6, 0)] == ['L4b-x:27', 'L4b-x:55', 'L2b-x:31', 'L2b-x:34', 'L3b3-x:43', 'L3b4-x:69']
+    assert [item.id for item in sample(QUESTIONS, 6, 0)] == [
+        "L4b-x:27",
+        "L4b-x:55",
+        "L2b-x:31",
+        "L2b-x:34",
+        "L3b3-x:43",
+        "L3b4-x:69",
+    ]
 
 
 def test_funbench_is_sampled_by_weight_with_two_classes_alike():
@@ -58,7 +68,10 @@ def test_funbench_is_sampled_by_weight_with_two_classes_alike():
 
 def test_a_question_files_sample_favours_no_rare_answer():
     rows = [row(n, ("Yes", "No") if n < 100 else (f"answer {n}", "No"), "A", "") for n in range(200)]
-    common = [sum(int(item.reference.image) < 100 for item in sample(items_of(rows), 40, seed, QuestionScorer)) for seed in range(30)]
+    common = [
+        sum(int(item.reference.image) < 100 for item in sample(items_of(rows), 40, seed, QuestionScorer))
+        for seed in range(30)
+    ]
     assert np.mean(common) == pytest.approx(20, abs=1.5)
 
 
@@ -66,11 +79,15 @@ def test_the_planned_difference_is_found_about_four_times_in_five():
     rng, scorer = np.random.default_rng(0), GlaucomaScorer(data("glaucoma"))
     truth = [n < 60 for n in range(200)]
     (_, size), _ = detectable(items_of(eye(n, one, "") for n, one in enumerate(truth)), data("glaucoma"))
-    cases = [[scorer.outcome(eye(n, one, "AB"[one != right])) for right in (False, True)] for n, one in enumerate(truth)]
+    cases = [
+        [scorer.outcome(eye(n, one, "AB"[one != right])) for right in (False, True)] for n, one in enumerate(truth)
+    ]
     found = []
     for _ in range(60):
         kinds = rng.choice(3, 200, p=[(0.3 + size) / 2, (0.3 - size) / 2, 0.7])
-        first, second = ([case[kind != wrong] for case, kind in zip(cases, kinds.tolist(), strict=True)] for wrong in (1, 0))
+        first, second = (
+            [case[kind != wrong] for case, kind in zip(cases, kinds.tolist(), strict=True)] for wrong in (1, 0)
+        )
         found.append(differences(scorer, first, second, 199)[1][OVERALL] <= 0.05)
     assert 0.68 <= np.mean(found) <= 0.92
 

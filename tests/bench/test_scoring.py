@@ -203,6 +203,12 @@ def test_an_arm_is_ranked_by_the_probability_of_whoever_decided(answer, auc):
     assert (found.get(("s", "auc")), found["s", "tools_auc"]) == (auc, 1)
 
 
+def test_a_case_with_no_answer_gives_an_arm_no_auc():
+    rows = [answering(eye(n, n > 1, "B", Findings(glaucoma_probability=n / 4)), from_reply=True) for n in range(4)]
+    rows[0] = answering(rows[0], letters=(), from_reply=False, status="budget_exhausted")
+    assert ("s", "auc") not in scores(rows, GlaucomaScorer)
+
+
 def test_where_a_guarded_arms_model_decides_its_answer_ranks_the_case():
     cases = [(True, "A", 0.9, False), (True, "A", 0.4, True), (False, "B", 0.6, True), (False, "B", 0.1, False)]
     rows = [
@@ -220,7 +226,9 @@ def test_a_question_files_metrics_equal_scikit_learns():
     odds /= odds.sum(axis=1, keepdims=True)
     chosen = odds.argmax(axis=1)
     rows = [
-        answering(row(n, "xyz", "ABC"[truth[n]], "ABC"[chosen[n]]), probabilities=dict(zip("ABC", odds[n], strict=True)))
+        answering(
+            row(n, "xyz", "ABC"[truth[n]], "ABC"[chosen[n]]), probabilities=dict(zip("ABC", odds[n], strict=True))
+        )
         for n in range(150)
     ]
     found, as_funbench = sheet(rows, QuestionScorer), scores(rows)

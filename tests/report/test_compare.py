@@ -13,6 +13,7 @@ from tests.support.data import funbench, retina
 ARMS = ("--graph", "fundus_agent", "--graph", "single_shot")
 
 
+@pytest.mark.slow
 def test_the_agent_is_paired_with_single_shot_and_every_form_is_written(cli, server, tmp_path):
     server.reply = lambda body: "A"
     cli.run(*ARMS, "--tasks", "L2", *funbench(tmp_path, 16, real=True), *server.flags)
@@ -85,6 +86,7 @@ def clinic(cli, server, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_glaucoma_run_has_its_plots_and_groups(cli, clinic):
     said = cli("compare", "run", "--by", "camera", "--out", "out").out
     assert all(words in said for words in ("By camera", "Vertical CDR MAE", "first step that went wrong"))

@@ -27,7 +27,9 @@ FEW = ("--resamples", 200)
 
 def clinic(wrong=(), count=40, **labels):
     """Every other eye has glaucoma, and each patient has two."""
-    return [eye(n, n % 2 == 0, "AB"[(n + (n in wrong)) % 2], patient=f"Smith {97 - n // 2}", **labels) for n in range(count)]
+    return [
+        eye(n, n % 2 == 0, "AB"[(n + (n in wrong)) % 2], patient=f"Smith {97 - n // 2}", **labels) for n in range(count)
+    ]
 
 
 def measured(rows, seed=0):
@@ -78,7 +80,11 @@ def test_an_arm_is_paired_within_its_own_run_first():
 def test_the_conclusion_says_who_wins_at_what_cost_and_where(cli):
     study()
     (found,) = cli("compare", "run", "--json").json["conclusions"]
-    assert (found["winner"], found["step"], found["difference"]["value"]) == ("agent", "the model", pytest.approx(0.325))
+    assert (found["winner"], found["step"], found["difference"]["value"]) == (
+        "agent",
+        "the model",
+        pytest.approx(0.325),
+    )
     assert "agent beats single_shot" in found["text"] and "900 tokens and 5.0 tool calls" in found["text"]
     assert "fixes 14 cases" in found["text"]
 
@@ -216,11 +222,34 @@ def test_arms_of_the_same_cost_are_set_apart_and_others_stay():
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_compiles_and_fits_the_page():
-    names = ["single_shot", "[odd] 5% & $x^2 \u2265 \u03b2", *(f"glaucoma_cot[decider=model] hf:Org/Model-{n}B" for n in range(6))]
+    names = [
+        "single_shot",
+        "[odd] 5% & $x^2 \u2265 \u03b2",
+        *(f"glaucoma_cot[decider=model] hf:Org/Model-{n}B" for n in range(6)),
+    ]
     run = store("run", {name: measured(clinic([n], vertical_cdr=0.5), n) for n, name in enumerate(names)})
     tables = Sheets.of(compare(arm_results([run]), resamples=100), ["patient"]).text("latex")
-    Path("paper.tex").write_text(rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}")
-    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], capture_output=True, text=True, errors="replace")
+    Path("paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
+    )
+    done = subprocess.run(
+        ["pdflatex", "-interaction=nonstopmode", "paper.tex"], capture_output=True, text=True, errors="replace"
+    )
     if "booktabs.sty' not found" in done.stdout:
         pytest.skip("LaTeX's booktabs package is not installed")
     assert done.returncode == 0 and not re.search("Overfull|too large|multiply", done.stdout), done.stdout[-3000:]
+
+
+def test_a_model_reads_what_strict_could_not_and_its_share_is_shown(cli, server):
+    rows = clinic(count=10)
+    rows[0] = answering(rows[0], letters=(), reply="Hard to say no to that.", status="unreadable", from_reply=True)
+    store("run", {"wordy": rows})
+    server.reply = lambda body: "A"
+    strict = cli("score", "run", "--json").json
+    assert strict["arms"][0]["overall"] == pytest.approx(0.9) and "--reader model:" in strict["warnings"][0]
+    found = cli("score", "run", "--json", "--reader", f"model:openai:m[base_url={server.url}]").json
+    assert found["arms"][0]["overall"] == 1
+    assert found["warnings"] == [
+        "The reader model:openai:m read 1 of the 1 replies that strict could not (10.0% of all cases)."
+    ]
+    assert "model:SPEC" in cli.refused("score", "run", "--reader", "modle")

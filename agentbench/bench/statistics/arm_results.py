@@ -14,15 +14,15 @@ from agentbench.bench.statistics.scored import Scores, Scoresheet
 from agentbench.bench.statistics.totals import Totals
 from agentbench.bench.store.reader import Row, StoredRun
 from agentbench.bench.store.schema import Arm, RunInfo
-from agentbench.bench.suites.funbench.official_reader import Reading, reread
-from agentbench.bench.suites.outcome import Outcome
+from agentbench.bench.suites.funbench.official_reader import reread
+from agentbench.bench.suites.outcome import Outcome, probability_sources
+from agentbench.bench.suites.reading import Reading
 from agentbench.bench.suites.scorer import OVERALL, OWN, Key, Scorer, family_summary
 from agentbench.bench.suites.scorers import scorer_for
 from agentbench.core.errors import unknown
 
 MODEL_READER = "model:"
 READERS = ("strict", "official", f"{MODEL_READER}SPEC")
-NO_PROBABILITY = "the answer alone"
 
 
 @dataclass(eq=False)
@@ -51,8 +51,8 @@ class ArmResults:
 
     @property
     def reader_name(self) -> str:
-        """Without a server's address, which does not belong in a report."""
-        return self.reader.partition("@")[0]
+        """Without its settings, since a server's address does not belong in a report."""
+        return self.reader.partition("[")[0]
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -127,11 +127,7 @@ class ArmResults:
 
     @cached_property
     def probability_sources(self) -> dict[str, float]:
-        """The share of the chosen answers that each source gave a probability for. Empty if none has one."""
-        counts = Counter(outcome.probability_source or NO_PROBABILITY for outcome in self.outcomes if outcome.chosen)
-        if counts.keys() <= {NO_PROBABILITY}:
-            return {}
-        return {source: count / counts.total() for source, count in counts.most_common()}
+        return probability_sources(self.outcomes)
 
     def summary(self) -> dict[str, Any]:
         """What `score --json` prints for the arm."""
@@ -151,7 +147,7 @@ class ArmResults:
         }
         if self.reading:
             counts = ("guessed", "differing", "asked")
-            summary["reader"] = {"name": self.reader_name} | {name: getattr(self.reading, name, 0) for name in counts}
+            summary["reader"] = {"name": self.reader_name} | {name: getattr(self.reading, name) for name in counts}
         return summary | {
             "n": len(self.outcomes),
             "statuses": dict(self.statuses),
@@ -207,7 +203,11 @@ def arm_results(
 
 
 def _read_again(rows: list[Row], reader: str) -> Reading:
-    return reread(rows)
+    if reader == "official":
+        return reread(rows)
+    from agentbench.bench.suites.model_reader import reread_with_model
+
+    return reread_with_model(rows, reader.removeprefix(MODEL_READER))
 
 
 def _corrupt_cases(run: StoredRun) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from agentbench.bench.store.reader import Row
 from agentbench.bench.suites.glaucoma.step_scores import wrong_step
-from agentbench.bench.suites.outcome import Outcome
+from agentbench.bench.suites.outcome import Outcome, status_of
 
 FORMAT_FAILURE = "format failure"
 
@@ -17,7 +17,7 @@ def first_wrong_step(row: Row) -> str | None:
     answer = row.answer
     if answer.status == "failed":
         return "the graph failed"
-    if answer.status in ("unreadable", "truncated"):
+    if status_of(row) in ("unreadable", "truncated"):
         return FORMAT_FAILURE
     if answer.status != "answered" and row.findings.gradable is not False:
         return f"no answer ({answer.status})"

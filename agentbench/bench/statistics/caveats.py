@@ -96,10 +96,13 @@ def _of_limits(entry: ArmResults) -> Iterator[str]:
 def _of_reader(entry: ArmResults) -> Iterator[str]:
     reading = entry.reading
     if reading is None:
+        unread = entry.share_of(entry.statuses["unreadable"]) or 0
+        if unread >= COMMON:
+            yield f"{unread:.0%} of the replies could not be read, and count as wrong. --reader model:SPEC may read them."
         return
     if entry.reader.startswith(MODEL_READER):
         yield (
-            f"The reader {entry.reader_name} read {reading.guessed} of the {getattr(reading, 'asked', 0)} replies that "
+            f"The reader {entry.reader_name} read {reading.guessed} of the {reading.asked} replies that "
             f"strict could not ({entry.share_of(reading.guessed) or 0:.1%} of all cases)."
         )
         return

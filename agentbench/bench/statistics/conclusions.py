@@ -8,6 +8,7 @@ from agentbench.bench.statistics.comparison import Comparison, Contrast
 from agentbench.bench.statistics.scored import Estimate
 from agentbench.bench.statistics.statements import gap_text
 from agentbench.bench.suites.scorer import OVERALL
+from agentbench.core.words import counted
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def _conclusion(contrast: Contrast) -> Conclusion:
         verdict = f"{arm} {'beats' if is_ahead else 'loses to'} {baseline}: {score}."
     else:
         winner = None
-        verdict = f"These cases show no difference between {arm} and {baseline}: {score}."
+        verdict = f"These cases cannot tell {arm} from {baseline}: {score}."
     steps = _commonest(contrast.fixed_by_step if is_ahead else contrast.broke_by_step)
     text = " ".join(filter(None, [verdict, _marks(contrast), _cost(contrast), _changes(contrast)]))
     return Conclusion(arm, baseline, winner, gap, contrast.p_holm[OVERALL], steps[0] if steps else None, text)
@@ -69,10 +70,7 @@ def _spent(entry: ArmResults) -> str:
 
 
 def _changes(contrast: Contrast) -> str:
-    def where(steps: Counter[str], whose: str) -> str:
-        commonest = _commonest(steps)
-        return f" ({commonest[1]} where {whose} first fault is: {commonest[0]})" if commonest else ""
-
-    fixed = f"{len(contrast.fixed):,} cases" + where(contrast.fixed_by_step, "the baseline's")
-    broke = f"{len(contrast.broke):,}" + where(contrast.broke_by_step, "its own")
-    return f"It fixes {fixed} and breaks {broke}."
+    said = f"It fixes {counted(len(contrast.fixed), 'case')} and breaks {len(contrast.broke):,}."
+    commonest = {"fixed": _commonest(contrast.fixed_by_step), "broken": _commonest(contrast.broke_by_step)}
+    steps = [f'"{step[0]}" in {step[1]:,} of the {side}' for side, step in commonest.items() if step]
+    return f"{said} The first wrong step is {' and '.join(steps)}." if steps else said

@@ -7,6 +7,7 @@ import numpy as np
 from agentbench.bench.statistics.intervals import TINY, tango_lower
 from agentbench.bench.statistics.resampling import RESAMPLES, mean_square
 from agentbench.bench.statistics.scored import MIN_CLUSTERS, Estimate, Scored
+from agentbench.bench.suites.classes import bias_of_h
 from agentbench.bench.suites.outcome import Outcome
 from agentbench.bench.suites.scorer import Key, Scorer
 from agentbench.bench.suites.tally import Tally
@@ -25,7 +26,8 @@ def differences(
     """
     scored = Scored(scorer, first, second)
     ones = np.ones((scored.tally.clusters, 1))
-    values = scored.gap(ones, 0 * ones)[:, 0]
+    ours, theirs = scored.under(ones, 0 * ones)[:, 0], scored.under(0 * ones, ones)[:, 0]
+    values = ours - theirs
     rng = np.random.default_rng(seed)
     weights = (rng.standard_exponential(shape).T for shape in scored.shapes(resamples))
     variance = mean_square(scored.gap(drawn, 0 * drawn) - values[:, None] for drawn in weights)
@@ -33,7 +35,9 @@ def differences(
     p_values, null_variance = _swap_test(scored, values, resamples, rng)
 
     given = scored.has_interval(values)
-    reach = np.where(given, scored.student_reach(variance), np.nan)
+    # A perfect ranking and a constant one differ alike in every resample, which does not make the difference sure.
+    unseen = np.where(scored.kinds == "ranking", values**2 * scored.lost_share * scored.variance, 0)
+    reach = np.where(given, scored.student_reach(variance + unseen), np.nan)
     span = scored.top - scored.bottom
     low = np.minimum(values, np.maximum(values - reach, -span))
     high = np.maximum(values, np.minimum(values + reach, span))
@@ -44,7 +48,11 @@ def differences(
         counted &= ~is_nothing
     # Weights cannot move a rate that rests on one case, but swapping can.
     variance = (variance + scored.lost_share * null_variance * (1 - values**2)) * scored.for_few_clusters()
-    low[counted], high[counted] = _paired_share_interval(scored, values, variance, null_variance, counted)
+    low[counted], high[counted] = _paired_share_interval(scored, values, variance, counted)
+    # H runs lower in a middling arm than in one that is nearly always right, or wrong.
+    bias = bias_of_h(ours, scored.shortfall) - bias_of_h(theirs, scored.shortfall)
+    low[counted] = np.maximum(low + np.minimum(bias, 0), -1)[counted]
+    high[counted] = np.minimum(high + np.maximum(bias, 0), 1)[counted]
 
     gaps = {key: gap for key, gap in scored.estimates(values, low, high).items() if gap.value is not None}
     return gaps, {key: p for key, p in zip(scored.keys, p_values.tolist(), strict=True) if key in gaps}
@@ -70,9 +78,7 @@ def gives_the_same_answers(first: Sequence[Outcome], second: Sequence[Outcome]) 
     return all((ours.chosen, ours.correct) == (theirs.chosen, theirs.correct) for ours, theirs in pairs)
 
 
-def _paired_share_interval(
-    scored: Scored, values: Array, variance: Array, null_variance: Array, wanted: Array
-) -> tuple[Array, Array]:
+def _paired_share_interval(scored: Scored, values: Array, variance: Array, wanted: Array) -> tuple[Array, Array]:
     """Tango's interval on the table of independent pairs that has this difference and this variance."""
     n = np.maximum(1 / (scored.independent * _design_effect(scored.tally)), 1 / scored.variance)
     n = np.minimum(n, (1 - values**2 + TINY) / (variance + TINY**2))

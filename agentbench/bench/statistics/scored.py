@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agentbench.bench.statistics.intervals import TINY, t_quantile
-from agentbench.bench.suites.classes import less_its_bias
+from agentbench.bench.suites.classes import bias_of_h
 from agentbench.bench.suites.outcome import Outcome
 from agentbench.bench.suites.scorer import OVERALL, Key, Scorer
 from agentbench.bench.suites.tally import Tally
@@ -115,4 +115,4 @@ class Scoresheet:
         overall = self.values[OVERALL]
         if overall is None or self.shortfall < NOTABLE_SHORTFALL:
             return None
-        return less_its_bias(overall, self.shortfall)
+        return overall + float(bias_of_h(np.array(overall), np.array(self.shortfall)))

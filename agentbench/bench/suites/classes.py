@@ -45,10 +45,13 @@ def shortfall_of_h(positives: int, negatives: int) -> float:
     return WORST_H - expected_h(*WORST_RATES, min(positives, negatives), max(positives, negatives))
 
 
-def less_its_bias(h: float, shortfall: float) -> float:
-    """The true H that would average `h`. The bias goes about as H (1 - H), and is the shortfall at the worst rates."""
+def bias_of_h(h: Array, shortfall: Array) -> Array:
+    """How far `h` lies below the true H that would average it.
+
+    The bias goes about as H (1 - H), and is the shortfall at the worst rates.
+    """
     bend = shortfall / (WORST_H * (1 - WORST_H))
-    return float((np.sqrt((1 - bend) ** 2 + 4 * bend * h) - (1 - bend)) / (2 * bend))
+    return np.asarray(2 * h / (np.sqrt((1 - bend) ** 2 + 4 * bend * h) + 1 - bend) - h)
 
 
 def _guess_rate(outcome: Outcome) -> float:

@@ -1,6 +1,7 @@
 """What scoring needs of one case in one arm, small enough to hold for every case of a large run."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from sys import intern
@@ -8,6 +9,7 @@ from typing import Any
 
 from agentbench.bench.items import NOTHING
 from agentbench.bench.store.reader import Row
+from agentbench.bench.suites.open_answers import UNREAD
 from agentbench.core.answer import Answer
 from agentbench.core.case import LETTERS, Letters
 
@@ -16,6 +18,7 @@ Texts = tuple[str, ...]
 LabelPair = tuple[str, str, str | None]
 # The values that hold the arm's vertical cup-to-disc ratio and the experts', where there are both.
 CDR_PAIR = ("vertical_cdr", "expert_vertical_cdr")
+NO_PROBABILITY = "the answer alone"
 
 
 @lru_cache(maxsize=8192)
@@ -29,6 +32,12 @@ def own_probabilities(answer: Answer) -> dict[str, float] | None:
     if answer.probability_source == "tools" and answer.decided_by in ("model", "vote"):
         return None
     return answer.probabilities or None
+
+
+def status_of(row: Row) -> str:
+    """An open answer in which no single number or text could be found is unreadable too."""
+    grade = row.result.grade
+    return "unreadable" if grade and grade.by == UNREAD and row.answer.status == "answered" else row.answer.status
 
 
 @dataclass(slots=True)
@@ -70,7 +79,7 @@ class Outcome:
         def texts(letters: Letters | None) -> Any:
             return None if letters is None else _shared(tuple(sorted(map(intern, question.texts_of(letters)))))
 
-        by_letter = own_probabilities(answer)
+        by_letter = own_probabilities(answer) if answer.letters else None
         letters = LETTERS[: len(question.options)]
         return cls(
             number=row.number,
@@ -90,7 +99,7 @@ class Outcome:
             chosen=texts(answer.letters),
             by_model=texts(answer.by_model),
             by_evidence=texts(answer.by_evidence),
-            status=intern(answer.status),
+            status=intern(status_of(row)),
             correct=row.correct,
             probabilities=tuple(by_letter.get(letter, 0.0) for letter in letters) if by_letter else None,
             probability_source=(answer.probability_source or "the graph") if by_letter else None,
@@ -110,3 +119,11 @@ class Outcome:
         if self.truth is None or chosen == self.chosen:
             return self
         return replace(self, chosen=chosen or (), correct=chosen == self.truth)
+
+
+def probability_sources(outcomes: Iterable[Outcome]) -> dict[str, float]:
+    """The share of the chosen answers that each source gave a probability for. Empty if none has one."""
+    counts = Counter(outcome.probability_source or NO_PROBABILITY for outcome in outcomes if outcome.chosen)
+    if counts.keys() <= {NO_PROBABILITY}:
+        return {}
+    return {source: count / counts.total() for source, count in counts.most_common()}

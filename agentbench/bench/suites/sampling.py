@@ -38,11 +38,10 @@ def _ranks(shuffled: Sequence[Item]) -> list[tuple[int, int]]:
 
 def in_proportion(shuffled: Sequence[Item], seed: int) -> list[Priority]:
     """Each class in proportion to its size. Every case is as likely as any other, so accuracy is unbiased."""
-    priorities: list[Priority] = []
-    for item, (rank, size) in zip(shuffled, _ranks(shuffled), strict=True):
-        offset = int.from_bytes(shuffled_place(seed, repr(_stratum(item)))[:4]) / 2**32
-        priorities.append((LATER, (rank + offset) / size))
-    return priorities
+    strata = list(map(_stratum, shuffled))
+    offsets = {stratum: int.from_bytes(shuffled_place(seed, repr(stratum))[:4]) / 2**32 for stratum in set(strata)}
+    ranks = zip(strata, _ranks(shuffled), strict=True)
+    return [(LATER, (rank + offsets[stratum]) / size) for stratum, (rank, size) in ranks]
 
 
 def every_class_first(shuffled: Sequence[Item]) -> list[Priority]:
@@ -58,7 +57,7 @@ def every_class_first(shuffled: Sequence[Item]) -> list[Priority]:
     return priorities
 
 
-def by_weight(shuffled: Sequence[Item], weights: Mapping[str, float]) -> list[Priority]:
+def by_weight(shuffled: Sequence[Item], seed: int, weights: Mapping[str, float]) -> list[Priority]:
     """One case of each class, taking tasks in turn, and then each subtask by its weight in the overall score.
 
     A subtask with more classes needs more cases for the same precision, by about the root of their number.
@@ -72,7 +71,7 @@ def by_weight(shuffled: Sequence[Item], weights: Mapping[str, float]) -> list[Pr
         classes = len({text for item in items for text in _answers(item)})
         seen: set[str] = set()
         later = []
-        for item in _within_a_file(items, classes):
+        for item in _within_a_file(items, classes, seed):
             if seen.issuperset(_answers(item)):
                 later.append(item)
                 continue
@@ -85,8 +84,8 @@ def by_weight(shuffled: Sequence[Item], weights: Mapping[str, float]) -> list[Pr
     return [priorities[item.id] for item in shuffled]
 
 
-def _within_a_file(items: Sequence[Item], classes: int) -> list[Item]:
+def _within_a_file(items: Sequence[Item], classes: int, seed: int) -> list[Item]:
     """Two classes take turns. More keep their proportions, on which each one's specificity depends."""
-    ranks = _ranks(items)
-    order = [rank if classes == 2 else (rank + 0.5) / size for rank, size in ranks]
+    takes_turns = classes == 2 and not any(item.question.several for item in items)
+    order: Sequence[Priority] = _ranks(items) if takes_turns else in_proportion(items, seed)
     return [items[index] for index in sorted(range(len(items)), key=order.__getitem__)]

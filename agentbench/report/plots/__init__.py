@@ -37,9 +37,18 @@ def _drawn(plot: Plot, formats: Sequence[str]) -> dict[str, bytes]:
     FigureCanvasAgg(figure)
     axes = figure.add_axes((0, 0, 1, 1), title=shown(plot.title))
     plot.draw(axes)
-    if axes.get_legend_handles_labels()[0]:
-        below_the_label = -0.6 / plot.inches[1]
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, below_the_label), handlelength=3)
+    handles, labels = axes.get_legend_handles_labels()
+    if labels:
+        order = sorted(range(len(labels)), key=labels.__getitem__) if plot.is_by_step else range(len(labels))
+        below_the_label = -0.5 / plot.inches[1]
+        axes.legend(
+            [handles[index] for index in order],
+            [labels[index] for index in order],
+            loc="upper center",
+            bbox_to_anchor=(0.5, below_the_label),
+            ncols=2 if plot.is_by_step else 1,
+            handlelength=1.2 if plot.is_by_step else 3,
+        )
     extent = figure.get_tightbbox().padded(0.05)
     files = {}
     for kind in formats:

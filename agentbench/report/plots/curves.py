@@ -1,7 +1,7 @@
 """ROC, calibration and Bland-Altman plots."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -97,9 +97,10 @@ def _roc(series: Sequence[Series], positive: str, axes: Any) -> None:
         scores = ranked_scores(truth, np.array([rank_of(outcome, positive) for outcome in one.outcomes]))
         false, true = roc_curve(truth, scores, np.ones((1, len(truth))))
         axes.plot(false[0], true[0], color=look(one.index)["color"], linestyle=dashes(one.index), linewidth=1.3)
-        remark = f"AUC {auc(truth, scores)[0]:.3f} ({probability_source(one.entry)})"
+        remark = f"AUC {auc(truth, scores)[0]:.3f} ({probability_source(one.outcomes)})"
         axes.plot([], [], linestyle=dashes(one.index), label=one.label(remark), **_hollow(one))
-    _unit_square(axes, "1 \u2212 specificity\n(a marker is the arm's own answers)", "Sensitivity")
+    name = printable(series[0].entry.scorer.class_name(positive))
+    _unit_square(axes, "1 \u2212 specificity\n(a marker is the arm's own answers)", f"Sensitivity for {name}")
 
 
 def _unit_square(axes: Any, xlabel: str, ylabel: str) -> None:
@@ -113,7 +114,7 @@ def _reliability(axes: Any, one: Series, given: Array, happened: Array, weights:
         [np.average(values[bins == number], weights=weights[bins == number]) for values in (given, happened)]
         for number in np.unique(bins)
     ]
-    label = one.label(f"{probability_source(one.entry)}; n = {len(given):,}")
+    label = one.label(f"{probability_source(one.outcomes)}; n = {len(given):,}")
     axes.plot(*np.transpose(points), linestyle=dashes(one.index), linewidth=1.3, label=label, **_hollow(one))
 
 
@@ -123,9 +124,11 @@ def _calibration(series: Sequence[Series], positive: str, axes: Any) -> None:
         outcomes = [outcome for outcome in one.outcomes if outcome.probabilities and outcome.chosen]
         truth = _truth(outcomes, positive)
         given = np.array([rank_of(outcome, positive) for outcome in outcomes])
-        _reliability(axes, one, given, truth, 1 / np.bincount(truth, minlength=2)[truth.astype(int)])
+        _reliability(
+            axes, replace(one, outcomes=outcomes), given, truth, 1 / np.bincount(truth, minlength=2)[truth.astype(int)]
+        )
     name = printable(series[0].entry.scorer.class_name(positive))
-    _unit_square(axes, f"Predicted probability of {name}", f"Observed share of {name}, classes weighted alike")
+    _unit_square(axes, f"Predicted probability of {name}\n(the two classes weighted alike)", "Observed share")
 
 
 def _confidence(series: Sequence[Series], axes: Any) -> None:

@@ -33,9 +33,11 @@ def difference_plots(comparison: Comparison) -> Iterator[Plot]:
     blamed = [attribution(entry.outcomes) for entry in comparison.entries]
     steps = sorted({step for counts in blamed for step in counts})
     if steps:
-        yield Plot("First wrong step", partial(_wrong_steps, comparison, blamed, steps), with_rows(len(blamed)))
+        draw = partial(_wrong_steps, comparison, blamed, steps)
+        yield Plot("First wrong step", draw, with_rows(len(blamed)), is_by_step=True)
     if any(contrast.fixed or contrast.broke for contrast in contrasts):
-        yield Plot("Wins and losses by step", partial(_wins, contrasts, steps), with_rows(1.3 * len(contrasts)))
+        draw = partial(_wins, contrasts, steps)
+        yield Plot("Wins and losses by step", draw, with_rows(1.3 * len(contrasts)), is_by_step=True)
 
 
 def _pair_name(contrast: Contrast) -> str:

@@ -34,6 +34,8 @@ class Plot:
     title: str
     draw: Callable[[Any], None]
     inches: tuple[float, float] = (SQUARE_INCHES, SQUARE_INCHES)
+    # Whether its legend is of steps, and not of arms.
+    is_by_step: bool = False
 
 
 def with_rows(count: float) -> tuple[float, float]:

@@ -56,7 +56,7 @@ class FunBenchScorer(Scorer):
         subtasks = Counter(task_of.values())
         tasks = Counter(map(level_of, subtasks))
         weights = {subtask: 1 / (subtasks[task] * tasks[level_of(task)]) for subtask, task in task_of.items()}
-        return by_weight(shuffled, weights)
+        return by_weight(shuffled, seed, weights)
 
     def suite_scores(self, tally: Tally) -> dict[Key, Score]:
         scores: dict[Key, Score] = {}

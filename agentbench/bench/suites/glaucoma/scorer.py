@@ -41,7 +41,7 @@ class GlaucomaScorer(Scorer):
     def outcome(self, row: Row) -> Outcome:
         outcome = super().outcome(row)
         given = glaucoma_probability(row)
-        if given:
+        if given and outcome.chosen:
             probability, outcome.probability_source = given
             outcome.probabilities = tuple(
                 probability if text == GLAUCOMA_ANSWER else 1 - probability for text in outcome.options
