@@ -98,7 +98,7 @@ def _of_reader(entry: ArmResults) -> Iterator[str]:
     if reading is None:
         unread = entry.share_of(entry.statuses["unreadable"]) or 0
         if unread >= COMMON:
-            yield f"{unread:.0%} of the replies could not be read, and count as wrong. --reader model:SPEC may read them."
+            yield f"{unread:.0%} of the replies are unread, and count as wrong. --reader model:SPEC may read them."
         return
     if entry.reader.startswith(MODEL_READER):
         yield (
