@@ -8,13 +8,14 @@ from agentbench.bench.items import Item
 from agentbench.bench.suites.selection import case_names, shuffled_place
 from agentbench.bench.suites.table import read_table
 from agentbench.core.errors import InputError
+from agentbench.core.words import counted
 
 # The later ones stand in where the first does not decode.
 OTHER_CANDIDATES = 8
 
 
-def read_descriptions(controls: Sequence[str], items: Sequence[Item]) -> dict[str, str]:
-    """Maps each described image to its description."""
+def read_descriptions(controls: Sequence[str], items: Sequence[Item], notes: list[str]) -> dict[str, str]:
+    """Maps each described image to its description, and adds a note on the rows that name no case."""
     tables = [Path(text.partition("=")[2].strip()) for text in controls if text.startswith("descriptions")]
     written: dict[str, str] = {}
     for row in (row for path in tables for row in read_table(path, "description")):
@@ -32,6 +33,10 @@ def read_descriptions(controls: Sequence[str], items: Sequence[Item]) -> dict[st
     for name in written:
         if len(owners.get(name, ())) > 1:
             raise InputError(f"{tables[0]}: {name} could be {' or '.join(sorted(owners[name])[:2])}")
+    if stray := sorted(written.keys() - owners.keys()):
+        notes.append(
+            f"{counted(len(stray), 'description')} for images that are not among the cases, such as {stray[0]}."
+        )
     return {image: text for name, text in written.items() if text for image in owners.get(name, ())}
 
 

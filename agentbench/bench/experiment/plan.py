@@ -74,7 +74,7 @@ def make_plan(experiment: Experiment) -> Plan:
     if stored and experiment.out:
         whole = _under_its_first_name(whole, stored.data, experiment.out)
     # Controls draw on the data before the limit, so that a larger limit changes no earlier case.
-    descriptions = read_descriptions(experiment.controls, whole.items)
+    descriptions = read_descriptions(experiment.controls, whole.items, whole.notes)
     if descriptions:
         code["descriptions"] = json_digest(descriptions)
     others = other_images(whole.items, experiment.seed) if any(arm.control == "other_image" for arm in arms) else {}
