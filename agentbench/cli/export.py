@@ -9,6 +9,8 @@ from typer import Option
 from agentbench.cli.console import say
 from agentbench.cli.stored_runs import Anonymise, Reader, RunFolder, opened_runs, scored_arms
 
+FORMS = ("jsonl", "csv", "funbench", "html")
+
 
 def export(
     run: RunFolder,
@@ -28,21 +30,25 @@ def export(
     from agentbench.core.errors import InputError, unknown
     from agentbench.core.files import write_whole
     from agentbench.report import exports
-    from agentbench.report.viewer.page import exported_page
+    from agentbench.report.reviews import REVIEWS
+    from agentbench.report.tree_export import write_trees
+    from agentbench.report.viewer.export import exported_page
     from agentbench.report.viewer.resources import Resources
 
-    if form not in (forms := ("jsonl", "csv", "funbench", "html")):
-        raise unknown("format", form, forms)
+    if form not in FORMS:
+        raise unknown("format", form, FORMS)
     if reader != "strict" and form != "funbench":
         raise InputError("--reader applies to the eval.xlsx of --format funbench")
-    if out and out.resolve().parent == run.resolve() and out.name.startswith("run."):
+    if out and out.resolve().parent == run.resolve() and out.name.startswith(("run.", REVIEWS)):
         raise InputError(f"{out}: is part of the run; give another --out")
     with opened_runs([run], anonymise) as (opened,):
         if form == "funbench":
-            print(*exports.write_trees(scored_arms([opened], reader), out or run), sep="\n")
+            print(*write_trees(scored_arms([opened], reader), out or run), sep="\n")
             return
         if form == "html":
             lines = iter([exported_page(Resources([opened]), max_cases)])
+            if max_cases < opened.info.data.cases:
+                say(f"The page scores all {opened.info.data.cases:,} cases and shows {max_cases:,}; see --max-cases.")
         else:
             lines = exports.jsonl_lines(opened) if form == "jsonl" else exports.csv_lines(opened)
         if out is None:
@@ -50,4 +56,4 @@ def export(
             return
         # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
         write_whole(out, "\ufeff" * (form == "csv") + "".join(lines))
-    say(f"Wrote {out}")
+    say(f"Wrote {out} ({out.stat().st_size / 1e6:,.2f} MB)")

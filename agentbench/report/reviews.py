@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, get_args
 from filelock import FileLock
 from pydantic import StringConstraints, ValidationError
 
-from agentbench.agents.glaucoma.summarise import STEPS
-from agentbench.bench.statistics.arm_results import share, unique_labels
+from agentbench.agents.glaucoma.steps import STEPS
+from agentbench.bench.statistics.pairing import unique_labels
 from agentbench.bench.store.reader import Row, StoredRun
 from agentbench.core.errors import InputError, invalid
 from agentbench.core.files import json_digest, read_text, write_whole
 from agentbench.core.frozen import Frozen
-from agentbench.report.table import Table, number
+from agentbench.report.table import Table, count, number
 
 REVIEWS = "reviews.jsonl"
 Mark = Literal["right", "wrong", "unsure"]
@@ -26,11 +26,15 @@ REVIEWED_STEPS = (*STEPS, OTHER_FINDINGS, ANSWER)
 
 
 class Review(Frozen):
-    """One reader's view of one step. `result` is a hash of the answer that was shown."""
+    """One reader's view of one step.
+
+    `arm` is the arm's key, which outlasts its `label`. `result` is a hash of the answer that was shown.
+    """
 
     reader: ReaderName
     case: str
     arm: str
+    label: str = ""
     step: str
     mark: Mark | None = None
     note: NoteText = ""
@@ -80,7 +84,7 @@ def current_reviews(run: StoredRun) -> list[Review]:
     if not reviews:
         return []
     numbers = dict(run.query("SELECT id, number FROM cases"))
-    arms = {arm.label: index for index, arm in enumerate(run.info.arms)}
+    arms = {arm.key: index for index, arm in enumerate(run.info.arms)}
     known = {(review.case, review.arm) for review in reviews if review.case in numbers and review.arm in arms}
     hashes = {(case, arm): result_hash(row) for case, arm in known for row in run.rows(arms[arm], numbers[case])}
     return [review for review in reviews if review.result == hashes.get((review.case, review.arm))]
@@ -92,7 +96,7 @@ def reviews_json(runs: Sequence[StoredRun]) -> dict[str, Any]:
     marked: list[Review] = []
     outdated = 0
     for run in runs:
-        joint_label = {arm.label: next(labels) for arm in run.info.arms}
+        joint_label = {arm.key: next(labels) for arm in run.info.arms}
         current = current_reviews(run)
         outdated += len(read_reviews(run)) - len(current)
         marked += [review.model_copy(update={"arm": joint_label[review.arm]}) for review in current if review.mark]
@@ -112,7 +116,7 @@ def _marks(reviews: Sequence[Review]) -> Iterator[dict[str, Any]]:
                 "readers": len({review.reader for review in own}),
                 **{mark: counts[mark] for mark in get_args(Mark)},
                 "share_right": counts["right"] / len(own),
-                "share_blind": share(sum(review.blind for review in own), len(own)),
+                "share_blind": sum(review.blind for review in own) / len(own),
             }
 
 
@@ -150,7 +154,7 @@ def review_tables(runs: Sequence[StoredRun]) -> list[Table]:
     summary = reviews_json(runs)
     marks = [
         {"Step": one["step"].replace("_", " "), "Arm": one["arm"]}
-        | {name.capitalize(): f"{one[name]:,}" for name in ("cases", "readers", *get_args(Mark))}
+        | {name.capitalize(): count(one[name]) for name in ("cases", "readers", *get_args(Mark))}
         | {"Share right": number(one["share_right"]), "Blind": number(one["share_blind"], ".0%")}
         for one in summary["marks"]
     ]
@@ -158,7 +162,7 @@ def review_tables(runs: Sequence[StoredRun]) -> list[Table]:
         {
             "Readers": " and ".join(one["readers"]),
             "Step": one["step"].replace("_", " "),
-            "Marked by both": f"{one['n']:,}",
+            "Marked by both": count(one["n"]),
             "Agreed": number(one["agreed"], ".0%"),
             "Cohen's kappa": number(one["kappa"], ".2f"),
         }

@@ -1,211 +1,186 @@
-"""What the page shows, as JSON. The server hands these out, and an export carries them inside."""
+"""What the page shows, as JSON by name. The server hands these out, and an export carries them inside."""
 
-import base64
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from agentbench.bench.statistics.arm_results import ArmResults, arm_results, unique_labels
-from agentbench.bench.statistics.attribution import first_wrong_step
-from agentbench.bench.statistics.comparison import Comparison, compare
-from agentbench.bench.statistics.statements import statements
-from agentbench.bench.store.reader import Row, StoredRun, image_path
-from agentbench.bench.suites.glaucoma.scorer import METRICS
+from agentbench.bench.statistics.pairing import baselines, check_same_data, unique_labels
+from agentbench.bench.store.reader import INFO, Row, StoredRun
 from agentbench.core.answer import STATUSES
-from agentbench.core.errors import InputError
-from agentbench.core.trace import ToolCall
-from agentbench.report.case_text import abridged, by_step
-from agentbench.report.comparison_tables import comparison_tables
-from agentbench.report.plots import plots
-from agentbench.report.score_tables import arm_name, keys_of, sources_of
-from agentbench.report.six_steps import six_steps
-from agentbench.tools.glaucoma.geometry import Outline, meridians
+from agentbench.core.files import json_digest
+from agentbench.report.case_words import label_text, short_answer
+from agentbench.report.viewer.case_data import case_data, disc_data, share_close_ups
+from agentbench.report.viewer.case_index import CaseIndex
+from agentbench.report.viewer.columns import COLUMNS, column_values
+from agentbench.report.viewer.overview import overview
+from agentbench.report.viewer.search import plain, searched_texts
 
-IMAGE_NAME = re.compile(r"[0-9a-f]{32}\.(png|jpg)")
-SEARCHED_CHARS = 400
-NO_ANSWER = "(no answer)"
-MAX_CONFUSED_CLASSES = 12
+IMAGE_NAME = re.compile(r"([0-9a-f]{32})(\.(png|jpg|webp))?")
+NUMBERS = re.compile(r"\d{1,9}(,\d{1,9}){0,199}")
+# The number of a case that a run lacks.
+NO_CASE = -1
+FIGURES = [name for name, column in COLUMNS.items() if column.decimals is not None]
+
+
+class NotFound(Exception):
+    """No resource has this name."""
+
+
+def numbers_below(limit: int, text: str) -> list[int]:
+    """The numbers in a resource's name, such as 3,4,5. Raises NotFound for any other text."""
+    numbers = list(map(int, text.split(","))) if NUMBERS.fullmatch(text) else [limit]
+    if max(numbers) >= limit:
+        raise NotFound(text)
+    return numbers
 
 
 class Resources:
-    """Cases go by their place in the runs' joint list of ids."""
+    """Cases go by their place in the runs' joint list of ids, and arms by theirs in the joint list of arms."""
 
     def __init__(self, runs: Sequence[StoredRun]) -> None:
-        if len({run.info.data.kind for run in runs}) > 1:
-            raise InputError("FunBench questions and glaucoma data are scored differently; view such runs apart")
-        self._runs = runs
-        self._arms = [(run, index) for run in runs for index in range(len(run.info.arms))]
-        self._cases: dict[str, tuple[int, str, str]] = {}
-        self._places: dict[StoredRun, list[int]] = {}
-        for run in runs:
-            cases = run.query("SELECT id, image, subtask FROM cases ORDER BY number")
-            self._places[run] = [
-                self._cases.setdefault(c, (len(self._cases), image, task))[0] for c, image, task in cases
-            ]
-        self._numbers = {run: {place: n for n, place in enumerate(places)} for run, places in self._places.items()}
+        check_same_data(runs)
+        self.runs = runs
+        self.arms = [(run, index) for run in runs for index in range(len(run.info.arms))]
+        self.cases = CaseIndex(runs)
+        self._written = self._times_written()
+        self._kept: dict[str, tuple[str, Any]] = {}
+        self._locks: dict[str, threading.Lock] = {}
 
     def __len__(self) -> int:
-        return len(self._cases)
+        return len(self.cases)
+
+    def _times_written(self) -> list[int]:
+        return [(run.folder / INFO).stat().st_mtime_ns for run in self.runs]
+
+    def reopened(self) -> "Resources":
+        """These resources, or new ones if a run has grown, which renumbers its cases and arms."""
+        if self._times_written() == self._written:
+            return self
+        return Resources([StoredRun(run.folder) for run in self.runs])
+
+    def get(self, name: str) -> Any:
+        """Raises NotFound for a name that is no resource."""
+        match name.split("/"):
+            case ["meta"]:
+                return self.meta()
+            case ["index"]:
+                return self.cases.columns(self.arms)
+            case ["overview"]:
+                return self._kept_until_changed(name, self.overview)
+            case ["texts"]:
+                return self._kept_until_changed(name, lambda: searched_texts(self.cases, self.arms))
+            case ["search", *words]:
+                phrase = plain("/".join(words))
+                return [place for place, text in enumerate(self.get("texts")) if phrase in text]
+            case ["column", arm, column] if column in COLUMNS:
+                return self._kept_until_changed(name, lambda: self.columns(self._arm(arm), [column])[column])
+            case ["case", place]:
+                return self.case(numbers_below(len(self), place)[0])
+            case ["answers", places]:
+                return list(map(self.answers, numbers_below(len(self), places)))
+            case ["figures", arm, places]:
+                return self.figures(self._arm(arm), numbers_below(len(self), places))
+            case ["discs", arm, places]:
+                return [self.disc(place, self._arm(arm)) for place in numbers_below(len(self), places)]
+        raise NotFound(name)
+
+    def _arm(self, text: str) -> int:
+        return numbers_below(len(self.arms), text)[0]
+
+    def _kept_until_changed(self, name: str, make: Callable[[], Any]) -> Any:
+        with self._locks.setdefault(name, threading.Lock()):
+            version = self.progress()["version"]
+            if name not in self._kept or self._kept[name][0] != version:
+                self._kept[name] = version, make()
+            return self._kept[name][1]
+
+    def progress(self) -> dict[str, Any]:
+        """`layout` changes when the places of cases or arms do, and `version` when any result does."""
+        statement = "SELECT count(*), max(rowid) FROM results WHERE status != 'error'"
+        counts = [run.query(statement)[0] for run in self.runs]
+        return {
+            "cases": len(self),
+            "done": sum(count for count, _ in counts),
+            "total": sum(run.info.arms[index].cases for run, index in self.arms),
+            "layout": json_digest([[run.info.data.digest, run.info.arms[index].key] for run, index in self.arms]),
+            "version": json_digest([counts, self._written]),
+        }
 
     def meta(self) -> dict[str, Any]:
-        arms = [run.info.arms[index] for run, index in self._arms]
+        arms = zip(self.arms, unique_labels(self.runs), baselines(self.runs), strict=True)
         return {
-            "name": ", ".join(dict.fromkeys(run.info.data.name for run in self._runs)),
-            "kind": self._runs[0].info.data.kind,
-            "arms": [
-                {
-                    "label": label + " (privileged)" * bool(arm.privileges),
-                    "edges": arm.edges,
-                    "budget": arm.budget.model_dump(exclude_none=True),
-                }
-                for label, arm in zip(unique_labels(self._runs), arms, strict=True)
-            ],
+            "name": ", ".join(dict.fromkeys(run.info.data.name for run in self.runs)),
+            "kind": self.runs[0].info.data.kind,
+            "arms": [_described(run, index, label, baseline) for (run, index), label, baseline in arms],
             "statuses": STATUSES,
-            "cases": len(self),
-            "done": sum(run.query("SELECT count(*) FROM results WHERE status != 'error'")[0][0] for run in self._runs),
-            "total": sum(arm.cases for arm in arms),
+            "columns": {name: column.described() for name, column in COLUMNS.items()},
+            **self.progress(),
         }
-
-    def index(self, places: Sequence[int] | None = None) -> dict[str, Any]:
-        """A column for each fact, which is small and quick to parse. An outcome is status, rightness and letters."""
-        images, tasks, cases = dict[str, int](), dict[str, int](), list(self._cases.values())
-        wanted = range(len(cases)) if places is None else places
-        outcomes, codes = [], {status: str(code) for code, status in enumerate(STATUSES)}
-        for run, arm in self._arms:
-            column, own = [""] * len(cases), self._places[run]
-            for number, status, correct, chosen in run.query(
-                "SELECT number, status, correct, chosen FROM results WHERE arm = ?", arm
-            ):
-                column[own[number]] = f"{codes[status]}{'?' if correct is None else correct}{chosen}"
-            outcomes.append([column[place] for place in wanted])
-        return {
-            "place": list(wanted),
-            "image": [images.setdefault(cases[place][1], len(images)) for place in wanted],
-            "task": [tasks.setdefault(cases[place][2], len(tasks)) for place in wanted],
-            "images": list(images),
-            "tasks": list(tasks),
-            "outcomes": outcomes,
-        }
-
-    def texts(self, places: Sequence[int] | None = None) -> list[str]:
-        """The question and the replies of each case, for searching."""
-        texts = [""] * len(self)
-        statements = (
-            "SELECT number, json_extract(question, '$.text') FROM cases",
-            f"SELECT number, substr(json_extract(result, '$.answer.reply'), 1, {SEARCHED_CHARS}) FROM results",
-        )
-        for run in self._runs:
-            for number, text in (row for statement in statements for row in run.query(statement)):
-                texts[self._places[run][number]] += f"{text or ''}\n".lower()
-        return texts if places is None else [texts[place] for place in places]
 
     def overview(self) -> dict[str, Any]:
-        comparison = compare(arm_results(self._runs))
-        drawn = plots(comparison, ["svg"])
-        return {
-            "warnings": comparison.warnings,
-            "statements": statements(comparison),
-            "tables": list(map(asdict, comparison_tables(comparison, ("level", "task", "subtask")))),
-            "heat": _heat_map(comparison),
-            "confusions": [_confusions(entry) for entry in comparison.entries],
-            "plots": {
-                title: f"data:image/svg+xml;base64,{base64.b64encode(forms['svg']).decode()}"
-                for title, forms in drawn.items()
-            },
-        }
+        return overview(self.runs)
+
+    def result(self, place: int, arm: int) -> tuple[StoredRun, int, Row] | None:
+        """An arm's row for a case, with the run that holds it and the arm's index there."""
+        run, index = self.arms[arm]
+        number = self.cases.numbers[run].get(place)
+        rows = [] if number is None else run.rows(index, number)
+        return (run, index, rows[0]) if rows else None
+
+    def places_of(self, run: StoredRun, index: int, number: int) -> tuple[int, int]:
+        """The places of a run's case and arm: the reverse of `result`."""
+        return self.cases.places[run][number], self.arms.index((run, index))
+
+    def _results(self, place: int) -> list[tuple[StoredRun, int, Row] | None]:
+        return [self.result(place, arm) for arm in range(len(self.arms))]
 
     def case(self, place: int) -> list[dict[str, Any] | None]:
         """The case as each arm met it, or None where an arm has no result."""
-        arms = []
-        for run, arm in self._arms:
-            rows = run.rows(arm, number) if (number := self._numbers[run].get(place)) is not None else []
-            arms.append(_examination(run, arm, rows[0]) if rows else None)
-        return arms
+        return share_close_ups([found and case_data(*found) for found in self._results(place)])
+
+    def disc(self, place: int, arm: int) -> dict[str, Any] | None:
+        found = self.result(place, arm)
+        return found and disc_data(found[2])
+
+    def answers(self, place: int) -> dict[str, Any]:
+        rows = [found and found[2] for found in self._results(place)]
+        first = next(filter(None, rows), None)
+        return {
+            "question": first and first.question.text,
+            "label": first and label_text(first),
+            "answers": [row and short_answer(row) for row in rows],
+        }
+
+    def columns(self, arm: int, names: Sequence[str], places: Sequence[int] | None = None) -> dict[str, list[Any]]:
+        """Each column's values at the given places, or at all."""
+        run, index = self.arms[arm]
+        known = self.cases.numbers[run]
+        wanted = places and [known[place] for place in places if place in known]
+        numbers = [known.get(place, NO_CASE) for place in places or range(len(self))]
+        return {name: list(map(own.get, numbers)) for name, own in column_values(run, index, names, wanted).items()}
+
+    def figures(self, arm: int, places: Sequence[int]) -> list[dict[str, Any]]:
+        columns = self.columns(arm, FIGURES, places)
+        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
     def image(self, name: str) -> Path | None:
         """Only a stored image's own name leads to a file, and only to one that lies inside a run's images."""
-        for run in self._runs if IMAGE_NAME.fullmatch(name) else ():
-            path = image_path(run.images, name).resolve()
-            if path.is_file() and path.is_relative_to(run.images):
+        named = IMAGE_NAME.fullmatch(name)
+        for run in self.runs:
+            path = named and run.image(named[1])
+            if path and path.resolve().is_relative_to(run.images):
                 return path
         return None
 
 
-def _heat_map(comparison: Comparison) -> dict[str, Any]:
-    entries = comparison.entries
-    shown = [
-        (source, name)
-        for source in sources_of(entries)
-        for name in ("balanced_accuracy", "sensitivity", "specificity", "auc")
-    ]
-    keys = keys_of(entries, "task") if comparison.is_funbench else shown
+def _described(run: StoredRun, index: int, label: str, baseline: int | None) -> dict[str, Any]:
+    arm = run.info.arms[index]
     return {
-        "columns": [key[1] if comparison.is_funbench else f"{METRICS[key[1]]}, {key[0]}" for key in keys],
-        "rows": [[arm_name(entry), *map(entry.scored[0].get, keys)] for entry in entries],
-    }
-
-
-def _confusions(entry: ArmResults) -> dict[str, Any]:
-    """For each task file of one-answer questions, the truth down the side and the choice along the top."""
-    pairs: dict[str, Counter[tuple[str, str]]] = {}
-    for row in (row for row in entry.rows if row.reference.truth and not row.question.several):
-        name = row.reference.source if row.question.is_glaucoma else row.reference.subtask
-        truth = row.question.texts_of(row.reference.truth or ())[0]
-        pairs.setdefault(name, Counter())[truth, min(row.chosen, default=NO_ANSWER)] += 1
-    matrices = {}
-    for name, counts in sorted(pairs.items()):
-        true = sorted({truth for truth, _ in counts})
-        chosen = [*true, *sorted({choice for _, choice in counts} - set(true))]
-        if len(true) <= MAX_CONFUSED_CLASSES:
-            matrices[name] = {"true": true, "chosen": chosen, "counts": [[counts[t, c] for c in chosen] for t in true]}
-    return matrices
-
-
-def _shapes(outline: Outline | None, eye: Any) -> dict[str, Any] | None:
-    if outline is None or len(outline.disc) < 3:
-        return None
-    spans = [outline.rim_span(degrees) for degrees in meridians(eye).values()] if outline.cup else []
-    profile = [round(width, 3) for width in outline.rim_profile] if outline.cup else None
-    return {
-        **outline.model_dump(),
-        "rim": spans,
-        "profile": profile,
-        "center": outline.center,
-        "diameter": outline.diameter,
-    }
-
-
-def _examination(run: StoredRun, arm: int, row: Row) -> dict[str, Any]:
-    found, result, trace = row.findings, row.result, run.trace(arm, row.number)
-    maps = [event.overlay for event in trace if isinstance(event, ToolCall) and event.tool == "segment_lesions"]
-    return {
-        "question": asdict(row.question),
-        "truth": row.reference.truth,
-        "answer": row.answer.model_dump(),
-        "correct": row.correct,
-        "blame": first_wrong_step(row),
-        "usage": asdict(result.usage),
-        "limits": result.limits_hit,
-        "trained": bool(result.trained_on),
-        "preview": result.preview and result.preview.model_dump(),
-        "lesions": next(filter(None, maps), None),
-        "eye": found.eye,
-        "disc": found.disc_center and found.disc_diameter and [*found.disc_center, found.disc_diameter],
-        "fovea": found.fovea,
-        "ours": _shapes(found.outline, found.eye),
-        "expert": _shapes(row.reference.outline, found.eye),
-        "expert_cdr": row.reference.vertical_cdr,
-        "report": list(map(asdict, six_steps(found))),
-        "steps": [
-            {
-                "name": step,
-                "events": [
-                    event.model_dump() | {"result": abridged(getattr(event, "result", None))} for event in events
-                ],
-            }
-            for step, events in by_step(trace)
-        ],
+        **arm.model_dump(include={"graph", "model", "roles", "edges", "control"}),
+        "label": label + " (privileged)" * bool(arm.privileges),
+        "budget": arm.budget.model_dump(exclude_none=True),
+        "date": run.info.created[:10],
+        "baseline": baseline,
     }

@@ -1,53 +1,105 @@
-// Routes the address to a page, and follows a run that is still going.
+// Routes the address to a page, takes the keys, and follows a run that is still going.
 
 const POLL_MS = 3000;
+const KEYS = ["ArrowLeft", "ArrowRight", "j", "k"];
 const main = document.getElementById("main");
-let showing = 0;
+// How far down each address was left.
+const scrolled = new Map();
+const waitingKeys = [];
+// The address whose content is on the screen. While it is not the browser's, a page is loading.
+let shownAddress = null;
+let latestDrawing = 0;
 
-async function show() {
-  const turn = ++showing;
-  const [path, search] = location.hash.slice(1).split("?");
-  const query = new URLSearchParams(search);
-  const isOverview = !path.startsWith("/case");
+// Puts what `draw` makes into a node, unless something newer was asked for meanwhile.
+async function showIn(node, draw, afterwards = () => {}) {
+  const drawing = ++latestDrawing;
+  main.setAttribute("aria-busy", "true");
+  const content = await draw().catch((error) => card("This page cannot be shown", el("p", {}, error.message)));
+  if (drawing !== latestDrawing) return;
+  refill(node, content);
+  main.setAttribute("aria-busy", "false");
+  shownAddress = location.hash;
+  afterwards();
+  pressWaitingKeys();
+}
+
+async function routedPage(path, query) {
+  const meta = await load("meta");
+  const isOverview = !path.startsWith("/case") && !meta.blind;
+  document.getElementById("name").textContent = meta.name;
+  document.getElementById("to-overview").hidden = Boolean(meta.blind);
   document.getElementById("to-overview").classList.toggle("here", isOverview);
   document.getElementById("to-cases").classList.toggle("here", !isOverview);
-  if (isOverview) main.replaceChildren(soft("Computing the scores and their intervals…"));
-  let content;
-  try {
-    const meta = await load("meta");
-    if (isOverview) content = await overviewPage(meta);
-    else if (path.startsWith("/case/")) content = await casePage(meta, decodeURIComponent(path.slice(6)), query);
-    else content = await casesPage(meta, query);
-  } catch (error) {
-    content = card("This page cannot be shown", el("p", {}, error.message));
+  if (path.startsWith("/case/")) return casePage(meta, decodeURIComponent(path.slice("/case/".length)), query);
+  if (!isOverview) return casesPage(meta, query);
+  if (!fetched.has("overview")) refill(main, soft("Computing the scores and their intervals…"));
+  return overviewPage(meta);
+}
+
+function show() {
+  const [, path, search] = location.hash.match(/^#?([^?]*)\??(.*)$/);
+  const scroll = () => {
+    scrollTo(0, path.startsWith("/case/") ? 0 : scrolled.get(location.hash) || 0);
+    main.querySelector(".last")?.scrollIntoView({ block: "nearest" });
+  };
+  return showIn(main, () => routedPage(path, new URLSearchParams(search)), scroll);
+}
+
+// A key that is pressed while a page loads acts on that page once it is there.
+function pressWaitingKeys() {
+  while (waitingKeys.length > 0 && shownAddress === location.hash) {
+    const key = waitingKeys.shift();
+    main.querySelector(`[data-keys~="${key}"]`)?.click();
   }
-  if (turn === showing) main.replaceChildren(el("div", {}, content));
+}
+
+function progressNotes(seen, now) {
+  const refresh = () => {
+    fetched.clear();
+    document.getElementById("refresh").remove();
+    show();
+  };
+  const held = embedded && Math.min(now.limit, now.cases);
+  return [
+    embedded && `This export holds ${counted(held)} of ${counted(now.cases)} cases (its limit is ${counted(now.limit)}); the scores cover all. `,
+    now.done < now.total && `Incomplete: ${counted(now.done)} of ${counted(now.total)} results. `,
+    now.version !== seen.version && el("button", { id: "refresh", click: refresh }, "Show the new results"),
+  ];
 }
 
 async function follow() {
-  const [seen, now] = await Promise.all([load("meta"), fresh("meta")]);
-  const refresh = () => {
-    fetched.clear();
-    show();
-    document.getElementById("refresh").remove();
-  };
-  document.getElementById("name").textContent = now.name;
-  document.getElementById("progress").replaceChildren(el("span", {},
-    embedded && `This export holds ${counted(Math.min(now.limit, now.cases))} of ${counted(now.cases)} cases (its limit is ${counted(now.limit)}); the scores cover all. `,
-    now.done < now.total && `Incomplete: ${counted(now.done)} of ${counted(now.total)} results. `,
-    now.done !== seen.done && el("button", { id: "refresh", click: refresh }, "Show the new results")));
-  if (!embedded && now.done < now.total) setTimeout(follow, POLL_MS);
+  const stopped = document.getElementById("stopped");
+  try {
+    const [seen, now] = await Promise.all([load("meta"), fresh("meta")]);
+    // A run that has grown numbers its cases anew, so nothing that was loaded still holds.
+    if (now.layout !== seen.layout) location.reload();
+    refill(document.getElementById("progress"), progressNotes(seen, now));
+    refill(stopped);
+  } catch (error) {
+    refill(stopped, error.message);
+  }
+  if (!embedded) setTimeout(follow, POLL_MS);
 }
 
-document.getElementById("theme").addEventListener("click", () => {
+function switchTheme() {
   const root = document.documentElement.dataset;
   const isDark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.theme = isDark ? "light" : "dark";
-});
-document.addEventListener("keydown", (event) => {
-  if (event.target.matches("input[type=search], select") || event.altKey || event.ctrlKey || event.metaKey) return;
-  [...main.querySelectorAll("[data-keys]")].find((button) => button.dataset.keys.split(" ").includes(event.key))?.click();
-});
+  settings.set("theme", root.theme);
+}
+
+function onKey(event) {
+  const isTyping = event.target.matches("input[type=search], input[type=text], select");
+  if (isTyping || event.altKey || event.ctrlKey || event.metaKey || !KEYS.includes(event.key)) return;
+  waitingKeys.push(event.key);
+  pressWaitingKeys();
+}
+
+history.scrollRestoration = "manual";
+document.documentElement.dataset.theme = settings.get("theme", "");
+document.getElementById("theme").addEventListener("click", switchTheme);
+document.addEventListener("keydown", onKey);
+addEventListener("scroll", () => shownAddress === location.hash && scrolled.set(shownAddress, scrollY));
 addEventListener("hashchange", show);
 show();
 follow();

@@ -1,88 +1,89 @@
-// The list of cases. Its filters live in the address, so that a link keeps them.
+// The list of cases and its controls. Its filters live in the address, so that a link keeps them.
 
-const PAGE_SIZE = 50;
+const SEARCH_PAUSE_MS = 150;
 
-function caseId(meta, index, row) {
-  const image = index.images[index.image[row]];
-  return meta.kind === "funbench" ? `${index.tasks[index.task[row]]}:${image}` : image;
+function taskChoices(index, current) {
+  const levels = index.parents.map((task) => task.match(/^L\d(?=[a-z]$)/)?.[0]);
+  const names = new Set([...levels, ...index.parents, ...index.tasks, current].filter(Boolean));
+  return [...names].sort().map((name) => [name, spoken(name)]);
 }
 
-function caseLink(id, query) {
-  return `#/case/${encodeURIComponent(id)}?${query}`;
+// Its choices need a pass over every wrong answer, so they are fetched when it is first approached.
+function stepPicker({ meta, query, change }) {
+  const current = query.get("step") || "";
+  const select = picker("First wrong step", [["", "Any first wrong step"]], "", (value) => change("step", value));
+  const offer = (steps) => {
+    const offered = [...select.options].map((option) => option.value);
+    select.append(...steps.filter((step) => !offered.includes(step)).map((step) => new Option(step, step, false, step === current)));
+  };
+  const fetchSteps = async () => offer([...new Set(await load(`column/${focusArm(meta, query)}/step`))].filter(Boolean).sort());
+  offer([current]);
+  if (meta.cases <= 20 * PAGE_SIZE) fetchSteps();
+  return filled(select, { pointerenter: fetchSteps, focus: fetchSteps }, []);
 }
 
-// An outcome is one string: the status's number, then 1, 0 or ? for its rightness, then the chosen letters.
-async function matchingRows(meta, index, query) {
-  const [task, status, arm] = ["task", "status", "arm"].map((name) => query.get(name) || "");
-  const words = (query.get("search") || "").toLowerCase();
-  const texts = words ? await load("texts") : [];
-  const arms = index.outcomes[arm] ? [index.outcomes[arm]] : index.outcomes;
-  const code = String(meta.statuses.indexOf(status));
-  const [wrong, disagree] = [query.has("wrong"), query.has("disagree")];
-  const passes = (outcome) => (!status || outcome[0] === code) && (!wrong || outcome[1] === "0");
-  const rows = [];
-  for (let row = 0; row < index.place.length; row++) {
-    if (!index.tasks[index.task[row]].startsWith(task)) continue;
-    if ((status || wrong) && !arms.some((outcomes) => passes(outcomes[row]))) continue;
-    if (disagree && new Set(index.outcomes.filter((all) => all[row]).map((all) => all[row].slice(2))).size < 2) continue;
-    if (words && !caseId(meta, index, row).toLowerCase().includes(words) && !texts[row].includes(words)) continue;
-    rows.push(row);
-  }
-  return rows;
+function filterControls(list) {
+  const { meta, index, query, change } = list;
+  const choice = (label, name, choices) => picker(label, choices, query.get(name) || "", (value) => change(name, value));
+  const baseline = meta.arms[baselineArm(meta, query)]?.label;
+  const changes = [["fixed", "Fixed"], ["broke", "Broke"], ["either", "Fixed or broke"]];
+  const taskList = taskChoices(index, query.get("task"));
+  return [
+    taskList.length > 1 && choice("Task", "task", [["", "Every task"], ...taskList]),
+    meta.arms.length > 1 && choice("Arm", "arm", [["", "Every arm"], ...armChoices(meta)]),
+    choice("Status", "status", [["", "Every status"], ...meta.statuses.map((name) => [name, spoken(name)])]),
+    baseline && choice("Change", "change", [["", "Any change"], ...changes.map(([name, text]) => [name, `${text}, against ${baseline}`])]),
+    stepPicker(list),
+    toggle("Wrong", query.has("wrong"), (on) => change("wrong", on)),
+    meta.arms.length > 1 && toggle("Arms disagree", query.has("disagree"), (on) => change("disagree", on)),
+  ];
 }
 
-function outcomeCell(meta, outcome) {
-  if (!outcome) return el("td", { class: "soft" }, "no result");
-  const [kind, mark] = { 1: ["right", "✓ "], 0: ["wrong", "✗ "] }[outcome[1]] || [false, ""];
-  const letters = outcome.slice(2);
-  const chosen = meta.kind === "glaucoma" ? { A: "glaucoma", B: "no glaucoma" }[letters] : [...letters].join(", ");
-  return el("td", { class: kind }, mark + (chosen || spoken(meta.statuses[outcome[0]])));
+function searchBox({ query, change }) {
+  let pause;
+  const input = (event) => {
+    clearTimeout(pause);
+    pause = setTimeout(() => event.target.isConnected && change("search", event.target.value), SEARCH_PAUSE_MS);
+  };
+  return el("input", { type: "search", placeholder: "Search names, tasks and replies", "aria-label": "Search", value: query.get("search"), input });
+}
+
+async function listedPage(list) {
+  const { meta, index, query, change } = list;
+  const rows = await matchingRows(meta, index, query);
+  const pages = Math.max(1, Math.ceil(rows.length / PAGE_SIZE));
+  const page = Math.min(pages, Math.max(1, Math.floor(query.get("page")) || 1));
+  const isGallery = query.get("view") === "gallery";
+  const draw = meta.blind ? blindTable : isGallery ? gallery : caseTable;
+  const turnTo = (label, to, keys) => el("button", { disabled: to < 1 || to > pages, "data-keys": keys, click: () => change("page", to) }, label);
+  const viewAs = (label, view) => el("button", { "aria-pressed": String(isGallery === Boolean(view)), click: () => change("view", view) }, label);
+  const isPartial = embedded && index.place.length < meta.cases;
+  return [
+    bar(el("strong", { id: "count" }, `${counted(rows.length)} of ${counted(index.place.length)} cases`),
+      isPartial && el("span", { class: "soft" }, "in this export; the overview counts all."),
+      filterChips(list), el("span", { class: "end" }),
+      !meta.blind && el("span", { class: "choices" }, viewAs("Table", ""), viewAs("Gallery", "gallery")),
+      pages > 1 && [el("span", { class: "soft" }, `Page ${page} of ${counted(pages)}`),
+        turnTo("Previous", page - 1, "ArrowLeft k"), turnTo("Next", page + 1, "ArrowRight j")]),
+    rows.length > 0 ? await draw(list, rows.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE)) : soft("No case passes these filters."),
+  ];
 }
 
 async function casesPage(meta, query) {
-  const index = await load("index");
-  const results = el("div", { id: "cases" });
-  let drawing = 0;
+  const list = { meta, index: await load("index"), query, change };
+  const controls = el("span", { class: "controls" }, !meta.blind && filterControls(list));
+  const results = el("div", { id: "cases" }, await listedPage(list));
 
-  async function draw() {
-    const turn = ++drawing;
-    const rows = await matchingRows(meta, index, query);
-    if (turn !== drawing) return;
-    const pages = Math.max(1, Math.ceil(rows.length / PAGE_SIZE));
-    const page = Math.min(pages, Math.max(1, Math.floor(query.get("page")) || 1));
-    const body = rows.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE).map((row) => [
-      el("td", {}, el("a", { href: caseLink(caseId(meta, index, row), query) }, index.images[index.image[row]])),
-      meta.kind === "funbench" && el("td", {}, spoken(index.tasks[index.task[row]])),
-      index.outcomes.map((outcomes) => outcomeCell(meta, outcomes[row])),
-    ]);
-    const head = ["Image", ...(meta.kind === "funbench" ? ["Task"] : []), ...meta.arms.map((arm) => arm.label)];
-    const turnTo = (label, to, key) =>
-      el("button", { disabled: to < 1 || to > pages, "data-keys": key, click: () => change("page", to) }, label);
-    results.replaceChildren(
-      el("div", { class: "bar" },
-        el("span", { id: "count" }, `${counted(rows.length)} of ${counted(index.place.length)} cases`),
-        el("span", { class: "end soft" }, `Page ${page} of ${counted(pages)}`),
-        turnTo("Previous", page - 1, "ArrowLeft k"), turnTo("Next", page + 1, "ArrowRight j")),
-      el("div", { class: "scroll" }, grid(head.map((name) => el("th", {}, name)), body)));
-  }
-
-  function change(name, value) {
-    query.delete("page");
+  async function change(name, value) {
+    if (name !== "view") query.delete("page");
+    if (name === "arm") query.delete("baseline");
     if (value) query.set(name, value === true ? "1" : value);
     else query.delete(name);
     history.replaceState(null, "", `#/cases?${query}`);
-    draw();
+    // The other arm has its own baseline and steps, and a chip's step is also the picker's.
+    if (name === "arm" || (name === "step" && !value)) refill(controls, filterControls(list));
+    await showIn(results, () => listedPage(list));
   }
 
-  const choice = (label, name, choices) => picker(label, [["", `Every ${name}`], ...choices], query.get(name) || "", (value) => change(name, value));
-  const tasks = [...new Set(index.tasks.flatMap((name) => (meta.kind === "funbench" ? [name.slice(0, 2), name.slice(0, 3), name] : [name])))];
-  const filters = el("div", { class: "bar" },
-    choice("Task", "task", tasks.sort().map((name) => [name, spoken(name)])),
-    choice("Arm", "arm", meta.arms.map((arm, place) => [place, arm.label])),
-    choice("Status", "status", meta.statuses.map((name) => [name, spoken(name)])),
-    toggle("Wrong", query.has("wrong"), (on) => change("wrong", on)),
-    toggle("Arms disagree", query.has("disagree"), (on) => change("disagree", on)),
-    el("input", { type: "search", placeholder: "Search names and replies", "aria-label": "Search", value: query.get("search"), input: (event) => change("search", event.target.value) }));
-  await draw();
-  return card("Cases", filters, results);
+  return card("Cases", meta.review && (await readerBar()), !meta.blind && bar(controls, searchBox(list)), results);
 }

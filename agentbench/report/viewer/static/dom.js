@@ -1,8 +1,5 @@
 "use strict";
-// Builds elements and fetches data. Text only ever becomes text nodes, so nothing in a run can be markup.
-
-const embedded = JSON.parse(document.getElementById("embedded").textContent);
-const fetched = new Map();
+// Builds elements. Text only ever becomes text nodes, so nothing in a run can be markup.
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -16,33 +13,48 @@ function filled(node, attributes, children) {
 const el = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+function refill(node, ...children) {
+  node.replaceChildren();
+  return filled(node, {}, children);
+}
+
 const soft = (...children) => el("p", { class: "soft" }, ...children);
 const card = (title, ...children) => el("section", { class: "card" }, el("h2", {}, title), ...children);
+const bar = (...children) => el("div", { class: "bar" }, ...children);
+const chip = (text, kind = "") => text && el("span", { class: `chip ${kind}` }, text);
+const scrolling = (...children) => el("div", { class: "scroll" }, ...children);
+
 const spoken = (name) => name.replaceAll("_", " ");
+const capitalised = (name) => spoken(name.charAt(0).toUpperCase() + name.slice(1));
 const counted = (number) => number.toLocaleString("en");
-const imageUrl = (name) => (embedded ? embedded.images[name] : `image/${name}`);
+const plural = (count, noun) => `${counted(count)} ${noun}${count === 1 ? "" : "s"}`;
+const fixed = (number, decimals) =>
+  number.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
-async function fresh(name) {
-  if (embedded) return embedded[name];
-  const response = await fetch(`data/${name}`);
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
-}
+// Okabe and Ito's colours, which readers with any colour vision can tell apart.
+const COLOURS = ["#0b8fd6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#9a8f00", "#8c6bb1"];
+const colourOf = (place) => COLOURS[place % COLOURS.length];
+const swatch = (colour, kind = "") => el("i", { class: `swatch ${kind}`, style: `--colour: ${colour}` });
 
-function load(name) {
-  if (!fetched.has(name)) fetched.set(name, fresh(name));
-  return fetched.get(name);
-}
+// How an answer is marked, by whether it is right.
+const MARKS = { true: { kind: "right", sign: "✓ " }, false: { kind: "wrong", sign: "✗ " }, null: { kind: "", sign: "" } };
 
 function picker(label, choices, current, change) {
-  const options = choices.map(([value, text]) => el("option", { value, selected: String(value) === String(current) }, text));
-  return el("select", { "aria-label": label, change: (event) => change(event.target.value) }, options);
+  const option = ([value, text]) => el("option", { value, selected: String(value) === String(current) }, text);
+  return el("select", { "aria-label": label, change: (event) => change(event.target.value) }, choices.map(option));
 }
 
-function toggle(label, checked, change) {
-  return el("label", {}, el("input", { type: "checkbox", checked, change: (event) => change(event.target.checked) }), ` ${label}`);
+function toggle(label, checked, change, ...beside) {
+  const box = el("input", { type: "checkbox", checked, change: (event) => change(event.target.checked) });
+  return el("label", {}, box, ` ${label}`, beside);
 }
 
 function grid(head, rows) {
-  return el("table", {}, el("thead", {}, el("tr", {}, head)), el("tbody", {}, rows.map((cells) => el("tr", {}, cells))));
+  const body = el("tbody", {}, rows.map((cells) => el("tr", {}, cells)));
+  return el("table", {}, el("thead", {}, el("tr", {}, head)), body);
 }
+
+// A path may break after a slash, and nowhere else.
+const pathText = (path) => path.split(/(?<=\/)/).map((part) => [el("span", { class: "whole" }, part), el("wbr")]);
