@@ -81,7 +81,7 @@ def test_every_format_gives_the_same_questions(ending):
 @pytest.mark.parametrize(
     ("answers", "truth"),
     [
-        (["b", "B.", "(B)", "none", "None.", "B. None", ["B"]], "B"),
+        (["b", "B.", "(B)", "none", "None.", "B. None", ["B"], "\uff22"], "B"),
         (["A,C", "A; C", "AC", "A and C", "c a", "Drusen|NA", "drusen, NA", ["A", "C"], '["Drusen", "NA"]'], "AC"),
     ],
 )

@@ -52,7 +52,7 @@ def final_statement(reply: str) -> str:
 def numbers_in(text: str) -> list[float]:
     """The different numbers of a text, in order. A comma is decimal unless three digits follow it."""
     numbers = []
-    for found in NUMBER.findall(text.lower()):
+    for found in NUMBER.findall(visible_text(text).lower()):
         has_thousands = re.search(r"[1-9]\d*,\d{3}(?!\d)", found)
         numbers.append(float(found.replace(",", "" if has_thousands else ".")))
     return list(dict.fromkeys(numbers))

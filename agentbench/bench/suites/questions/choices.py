@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from agentbench.bench.suites.tables.row import MISSING, as_text, plain_word
 from agentbench.core.case import LETTERS, Letters, listed
 
 LABEL = re.compile(r"\(?([A-Za-z])[.:)] ?")
-LETTER_LIST = re.compile(r"\(?[A-Za-z][.)]?(?:(?:\s*[,;|/&+\uff0c]\s*|\s+)(?:and )?\(?[A-Za-z][.)]?)*|[A-Z]{2,26}")
+LETTER_LIST = re.compile(r"\(?[A-Za-z][.)]?(?:(?:\s*[,;|/&+、]\s*|\s+)(?:and )?\(?[A-Za-z][.)]?)*|[A-Z]{2,26}")
 AS_YES_OR_NO = {"true": "yes", "false": "no"}
 
 
@@ -76,7 +77,7 @@ def _without_labels(texts: list[str]) -> list[str]:
 
 
 def _comparable(text: str) -> str:
-    return plain_word(text).rstrip(".")
+    return plain_word(unicodedata.normalize("NFKC", text)).rstrip(".")
 
 
 def read_truth(row: TableRow, options: tuple[str, ...], layout: Layout) -> Letters | None:
@@ -111,6 +112,7 @@ def _letters_meant(row: TableRow, text: str, options: tuple[str, ...], kind: str
 def _by_letter(text: str, options: tuple[str, ...]) -> set[str] | None:
     """Such as "B", "A, C", "AC", or "B. Drusen" where option B is that."""
     offered = set(LETTERS[: len(options)])
+    text = unicodedata.normalize("NFKC", text)
     if LETTER_LIST.fullmatch(text):
         letters = set(re.findall("[A-Z]", text.replace("and ", "").upper()))
         return letters if letters <= offered else None

@@ -9,6 +9,7 @@ from agentbench.bench.suites.questions.choices import cell_values
 from agentbench.bench.suites.table import TableRow
 from agentbench.bench.suites.tables.row import MISSING, as_text
 from agentbench.core.case import Question
+from agentbench.core.reader.text import visible_text
 
 Match = Literal["number", "text", "judge"]
 
@@ -68,7 +69,7 @@ def _expected(row: TableRow) -> tuple[str, ...]:
 
 
 def _likeliest_match(row: TableRow, expected: tuple[str, ...]) -> Match:
-    if "tolerance" in row.cells or all(map(BARE_NUMBER.fullmatch, expected)):
+    if "tolerance" in row.cells or all(BARE_NUMBER.fullmatch(visible_text(answer)) for answer in expected):
         return "number"
     return "text" if all(len(answer.split()) <= MAX_SHORT_WORDS for answer in expected) else "judge"
 
