@@ -10,6 +10,7 @@ from agentbench.bench.items import Reference
 from agentbench.bench.store.reader import StoredRun
 from agentbench.bench.suites.judge import read_verdict
 from agentbench.bench.suites.open_answers import UNREAD, grade_reply
+from tests.support.data import retina
 from tests.support.server import Raw, images_of, text_of
 
 QUESTIONS = """image,question,answer,tolerance
@@ -18,7 +19,7 @@ secret.png,Name the lesion.,hard exudate,
 secret.png,What should be done?,Refer within a week for injections,
 secret.png,Why is vision poor?,Fluid has gathered under the fovea,
 """
-ANSWERS = {"CDR": "0.62", "lesion": "Drusen", "done": "Urgent anti-VEGF referral.", "vision": "A cataract."}
+ANSWERS = {"CDR": "0.62", "lesion": "Drusen", "done": "Urgent anti-VEGF referral.", "poor": "A cataract."}
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def scripted(body):
     text = text_of(body)
     if body["model"] == "j":
         return f"A reason.\nVerdict: {'correct' if 'anti-VEGF' in text else 'incorrect'}"
-    return next(answer for word, answer in ANSWERS.items() if word in text)
+    return next(answer for word, answer in ANSWERS.items() if f"{word}?" in text or f"the {word}." in text)
 
 
 @pytest.fixture
@@ -177,3 +178,15 @@ def test_a_model_reads_only_what_strict_could_not_and_sees_no_image_or_label(cli
     assert len(server.requests) == 2
     assert not any(images_of(body) or "secret" in json.dumps(body) for body in server.requests)
     assert correct() == [False, False, False]
+
+
+@pytest.mark.slow
+def test_every_graph_answers_open_questions_and_the_judge_sees_only_the_answer(cli, server, flags):
+    graphs = ["cot", "self_consistency", "tools_in_prompt", "react", "fundus_agent", "glaucoma_cot"]
+    retina().save("secret.png")
+    server.reply = lambda body: scripted(body) if any(word in text_of(body) for word in ("Question:", "Grade")) else "No"
+    cli.run(*flags, *(word for graph in graphs for word in ("--graph", graph)), "--role", "judge=openai:j")
+    run = StoredRun(Path("run"))
+    scores = {arm.graph: [row.correct for row in run.rows(place)] for place, arm in enumerate(run.info.arms)}
+    assert scores == dict.fromkeys(["single_shot", *graphs], [True, False, True, False])
+    assert sum(body["model"] == "j" for body in server.requests) == 2

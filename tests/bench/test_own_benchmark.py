@@ -46,7 +46,8 @@ def test_a_question_file_from_run_to_the_viewer(cli, server, own_questions):
     (arm,) = cli("score", "run", "--json").json["arms"]
     assert (arm["overall"], arm["balanced_accuracy"]) == (0.5, 0.5)
 
-    with Viewer(Resources([StoredRun(Path("run"))]), 0) as viewer:
+    run = StoredRun(Path("run"))
+    with Viewer(Resources([run]), 0) as viewer:
         threading.Thread(target=viewer.serve_forever, args=(0.02,), daemon=True).start()
 
         def get(route):
@@ -54,7 +55,7 @@ def test_a_question_file_from_run_to_the_viewer(cli, server, own_questions):
                 return response.read()
 
         pages = {route: get(f"data/{route}").decode() for route in ("meta", "overview", "index", "case/0", "case/1")}
-        image = get(f"image/{StoredRun(Path('run')).rows(0)[0].result.preview.image}")
+        image = get(f"image/{run.image(run.rows(0)[0].result.preview.image).name}")
         viewer.shutdown()
     assert all(json.loads(page) and "FunBench" not in page for page in pages.values())
     assert "What does this scan show?" in pages["case/0"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from agentbench.bench.store.reader import Row, StoredRun
 from agentbench.bench.store.schema import Grade
 from agentbench.bench.store.writer import regrade
-from agentbench.bench.suites.text_model import Exchange, ask_each
+from agentbench.bench.suites.text_model import TextCall, ask_each
 from agentbench.core.errors import Outage
 from agentbench.core.model import ModelSettings
 from agentbench.core.reader.text import visible_text, without_markup
@@ -52,15 +52,15 @@ def judge_run(folder: Path, settings: ModelSettings, *, cache: bool = True) -> l
     if session.outage:
         regrade(folder, {}, spent={name: session.spent})
         raise Outage(f"the judge {settings.label} failed, and no grade was changed: {session.outage}")
-    exchanges = {place: session.exchanges[prompt] for place, prompt in prompts.items()}
-    grades = {place: read_verdict(exchange.text) for place, exchange in exchanges.items()}
+    calls = {place: session.calls[prompt] for place, prompt in prompts.items()}
+    grades = {place: read_verdict(call.text) for place, call in calls.items()}
     graded = sum(grade is not None for grade in grades.values())
     note = f"{NOTE} {settings.label} graded {graded:,} of {counted(len(grades), 'free-text answer')}."
     if graded < len(grades):
         note += " It gave no readable verdict on the rest, which stay ungraded; their traces say why."
     if any(arm.model == settings.label for arm in StoredRun(folder).info.arms):
         note += " It is also an arm's model, and models tend to favour their own answers."
-    events = {place: [_event(exchange, settings)] for place, exchange in exchanges.items()}
+    events = {place: [_event(call, settings)] for place, call in calls.items()}
     regrade(folder, grades, note, events=events, spent={name: session.spent}, models={name: session.identity})
     return [note, *session.warnings]
 
@@ -95,8 +95,8 @@ def _prompt(row: Row) -> str:
     )
 
 
-def _event(exchange: Exchange, settings: ModelSettings) -> Event:
-    request, reply = exchange.request, exchange.reply
+def _event(call: TextCall, settings: ModelSettings) -> Event:
+    request, reply = call.request, call.reply
     return ModelCall(
         step=JUDGE,
         role=JUDGE,
@@ -111,7 +111,7 @@ def _event(exchange: Exchange, settings: ModelSettings) -> Event:
         input_tokens=reply.input_tokens or 0,
         output_tokens=reply.output_tokens or 0,
         seconds=reply.seconds,
-        cached=exchange.cached,
+        cached=call.cached,
         notes=("charged to no arm", *([f"no reply: {reply.refusal}"] if reply.refusal else [])),
         left={},
     )

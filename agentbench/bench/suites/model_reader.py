@@ -30,10 +30,10 @@ def reread_with_model(rows: Sequence[Row], spec: str) -> Reading:
     settings = settings_named(spec, "--reader model:")
     prompts = {row.number: _prompt(row) for row in rows if _is_unread(row)}
     session = ask_each(settings, prompts.values())
-    failures = [exchange.reply.refusal for exchange in session.exchanges.values() if exchange.reply.refusal]
-    if session.outage or (failures and len(failures) == len(session.exchanges)):
+    failures = [call.reply.refusal for call in session.calls.values() if call.reply.refusal]
+    if session.outage or (failures and len(failures) == len(session.calls)):
         raise Outage(f"the reader {settings.label} failed: {session.outage or failures[0]}")
-    again = [_read(row, session.exchanges[prompts[row.number]].text) if row.number in prompts else row for row in rows]
+    again = [_read(row, session.calls[prompts[row.number]].text) if row.number in prompts else row for row in rows]
     read = sum(after is not before for before, after in zip(rows, again, strict=True))
     return Reading(again, guessed=read, differing=read, kept=count_kept(rows), asked=len(prompts))
 

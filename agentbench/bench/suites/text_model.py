@@ -23,7 +23,7 @@ THINKING_TOKENS = 8192
 
 
 @dataclass(frozen=True)
-class Exchange:
+class TextCall:
     """One call. `reply.refusal` is set where the provider declined or failed."""
 
     request: Request
@@ -38,9 +38,9 @@ class Exchange:
 
 @dataclass
 class Session:
-    """The exchanges by prompt, and what they cost. `outage` is what ended it early."""
+    """The calls by prompt, and what they cost. `outage` is what ended it early."""
 
-    exchanges: dict[str, Exchange] = field(default_factory=dict)
+    calls: dict[str, TextCall] = field(default_factory=dict)
     identity: dict[str, Any] = field(default_factory=dict)
     spent: Ledger = field(default_factory=Ledger)
     warnings: list[str] = field(default_factory=list)
@@ -81,7 +81,7 @@ async def _ask_all(client: ModelClient, waiting: Iterator[str], session: Session
     async def work() -> None:
         for prompt in waiting:
             try:
-                session.exchanges[prompt] = await _ask(client, prompt)
+                session.calls[prompt] = await _ask(client, prompt)
             except Outage as outage:
                 session.outage = outage
             if session.outage:
@@ -98,12 +98,12 @@ async def _ask_all(client: ModelClient, waiting: Iterator[str], session: Session
         await client.close()
 
 
-async def _ask(client: ModelClient, prompt: str) -> Exchange:
+async def _ask(client: ModelClient, prompt: str) -> TextCall:
     request = Request((Message(prompt),), VISIBLE_TOKENS + (THINKING_TOKENS if client.thinking else 0))
     try:
         reply, cached = await client.send(request, lambda text: None)
     except (Refused, Outage) as failure:
         if isinstance(failure, Outage) and failure.fatal:
             raise
-        return Exchange(request, Reply(text="", refusal=str(failure)))
-    return Exchange(request, without_thought(reply, client.thinking), cached)
+        return TextCall(request, Reply(text="", refusal=str(failure)))
+    return TextCall(request, without_thought(reply, client.thinking), cached)

@@ -90,11 +90,13 @@ def _stated(text: str, options: Options, several: bool) -> Chosen:
         opening = with_further_lines(opening, text, options)
     if opening is not None:
         found.insert(0, Announcement(0, opening, firm=False))
-    if alone := _closing(text, options, several) or _set_apart(text, options):
+    alone = _closing(text, options, several) or _set_apart(text, options)
+    if alone:
         found = sorted([*found, alone], key=lambda announcement: announcement.position)
     if not several:
         # "That leaves D and E" is a step on the way.
-        found = [one for one in found if one.firm or len(one.letters) < 2 or one.position == 0 or one is found[-1]]
+        steps = [one for one in found[:-1] if len(one.letters) > 1 and one.position > 0 and not one.firm]
+        found = [one for one in found if one not in steps]
     if not found:
         return None
     firm = [announcement for announcement in found if announcement.firm]

@@ -1,7 +1,7 @@
 """Reads step 3: the order of the rim's widths, and each quadrant's thinning."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from agentbench.core.reader.stance import DOUBT, NEGATION, SUPPOSITION, clause_before
 from agentbench.tools.glaucoma.geometry import ISNT
@@ -18,6 +18,7 @@ LISTED = re.compile(
 IS_THE_NORM = re.compile(
     r"\b(?:expected|normal(?:ly)?|healthy|usual|should|instead of|rather than|not|requires?|rule)\b[^,]*$"
 )
+RULE_KEPT = re.compile(r"\b(?:follow|obey|respect|kept|holds|preserv|maintain|satisf|intact)")
 RULE_BROKEN = re.compile(
     r"\b(?:violat\w+|broken|breaks?|not (?:\w+ly )?(?:follow|obey|respect|kept|met|hold|preserv|maintain|satisf)\w*)"
 )
@@ -39,22 +40,27 @@ ALTERNATIVES = re.compile(r"\(?normal/mild/severe\)?")
 def read_order(text: str) -> str | None:
     """The four quadrants thickest first, such as "S>N>I>T". The healthy order counts only if it is this eye's."""
     orders = []
-    for pattern in (THICKEST_FIRST, THINNEST_FIRST, LISTED):
-        for found in pattern.finditer(text):
-            letters = _initials(found["order"] if pattern is LISTED else found[0])
-            is_reversed = pattern is THINNEST_FIRST or "thinnest first" in text or "thinnest to" in text
-            order = ">".join(letters[::-1] if is_reversed and pattern is not THICKEST_FIRST else letters)
-            is_norm = IS_THE_NORM.search(clause_before(text, found.start())) and not _says_rule_is_kept(text)
-            if len(set(letters)) == len(ISNT) and not (order == HEALTHY_ORDER and is_norm):
-                orders.append(order)
+    for position, letters in _listed_orders(text):
+        order = ">".join(letters)
+        is_norm = IS_THE_NORM.search(clause_before(text, position)) and not RULE_KEPT.search(text)
+        if len(set(letters)) == len(ISNT) and not (order == HEALTHY_ORDER and is_norm):
+            orders.append(order)
     own = {order for order in orders if order != HEALTHY_ORDER}
     if own:
         return own.pop() if len(own) == 1 else None
     return HEALTHY_ORDER if orders and not RULE_BROKEN.search(text) else None
 
 
-def _says_rule_is_kept(text: str) -> bool:
-    return bool(re.search(r"\b(?:follow|obey|respect|kept|holds|preserv|maintain|satisf|intact)", text))
+def _listed_orders(text: str) -> Iterator[tuple[int, str]]:
+    """Where each order stands, and its initials, thickest first."""
+    for found in THICKEST_FIRST.finditer(text):
+        yield found.start(), _initials(found[0])
+    for found in THINNEST_FIRST.finditer(text):
+        yield found.start(), _initials(found[0])[::-1]
+    starts_thin = "thinnest first" in text or "thinnest to" in text
+    for found in LISTED.finditer(text):
+        letters = _initials(found["order"])
+        yield found.start(), letters[::-1] if starts_thin else letters
 
 
 def _initials(order: str) -> str:

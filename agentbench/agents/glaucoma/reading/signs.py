@@ -83,8 +83,11 @@ def signs_in(text: str) -> dict[Sign, Presence]:
     signs: dict[Sign, Presence] = {}
     for sign in PATTERNS:
         stances = stances_on(sign, text)
-        if stances and not {"affirmed", "denied"} <= set(stances):
-            signs[sign] = STATES["uncertain" if "uncertain" in stances[:2] and stances[0] != "denied" else stances[0]]
+        if not stances or {"affirmed", "denied"} <= set(stances):
+            continue
+        # "Notching: a notch is possible" names the sign first, and then doubts it.
+        is_doubted = stances[:2] == ["affirmed", "uncertain"]
+        signs[sign] = "uncertain" if is_doubted else STATES[stances[0]]
     if signs.get("beta_zone_atrophy") == "present" and re.search(rf"{BETA_ZONE}[ -]{ATROPHY}", text):
         signs.setdefault("peripapillary_atrophy", "present")
     unnamed = [sign for sign, pattern in PATTERNS.items() if not pattern.search(text)]

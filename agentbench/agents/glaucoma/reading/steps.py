@@ -41,7 +41,7 @@ RULE = re.compile(r"^[ |:=-]{3,}$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Section:
+class StepText:
     number: int
     text: str
 
@@ -57,7 +57,7 @@ def report_text(report: str) -> str:
     return RULE.sub("", without_emphasis(re.sub(r"<br ?/?>", "; ", text)))
 
 
-def sections(text: str) -> list[Section]:
+def sections(text: str) -> list[StepText]:
     """Each step as it stands in the text, in order. A step may come twice."""
     marks = list(NUMBERED.finditer(text))
     bare = list(BARE_NUMBER.finditer(text))
@@ -67,7 +67,7 @@ def sections(text: str) -> list[Section]:
     marks = marks or list(UNNUMBERED.finditer(text))
     ends = [*(mark.start() for mark in marks[1:]), len(text)]
     return [
-        Section(_number(mark), text[mark.end() : end].strip(" |\n").removeprefix("- "))
+        StepText(_number(mark), text[mark.end() : end].strip(" |\n").removeprefix("- "))
         for mark, end in zip(marks, ends, strict=False)
     ]
 
