@@ -184,9 +184,11 @@ def test_a_model_reads_only_what_strict_could_not_and_sees_no_image_or_label(cli
 def test_every_graph_answers_open_questions_and_the_judge_sees_only_the_answer(cli, server, flags):
     graphs = ["cot", "self_consistency", "tools_in_prompt", "react", "fundus_agent", "glaucoma_cot"]
     retina().save("secret.png")
-    server.reply = lambda body: scripted(body) if any(word in text_of(body) for word in ("Question:", "Grade")) else "No"
+    server.reply = lambda body: (
+        scripted(body) if any(word in text_of(body) for word in ("Question:", "Grade")) else "No"
+    )
     cli.run(*flags, *(word for graph in graphs for word in ("--graph", graph)), "--role", "judge=openai:j")
     run = StoredRun(Path("run"))
     scores = {arm.graph: [row.correct for row in run.rows(place)] for place, arm in enumerate(run.info.arms)}
-    assert scores == dict.fromkeys(["single_shot", *graphs], [True, False, True, False])
+    assert scores == {graph: [True, False, True, False] for graph in ("single_shot", *graphs)}
     assert sum(body["model"] == "j" for body in server.requests) == 2

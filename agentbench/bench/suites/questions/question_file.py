@@ -150,7 +150,7 @@ def _notes(items: list[Item], table: Table, layout: Layout) -> Iterator[str]:
     matches = Counter(item.reference.match for item in items if item.reference.match)
     if matches and not table.options.scorer:
         graded = ", ".join(f"{count:,} {MATCH_WORDS[match]}" for match, count in matches.items())
-        yield f"Open questions are graded: {graded}. A match column sets this for each row."
+        yield f"How open questions are matched: {graded}. A match column sets this for each row."
     numbers = [item.reference for item in items if item.reference.tolerance == 0]
     if exact := sum(not reference.expected[0].isdigit() for reference in numbers):
         yield f"With no tolerance, only the exact number is right in {counted(exact, 'question')} about a fraction."
