@@ -156,4 +156,5 @@ def show_ending(folder: Path) -> None:
     show(f"The run and its trace are in {folder}. Next: agentbench trace, compare or view {folder}")
     if any(entry.missing for entry in entries):
         say(f"The run is incomplete. Resume it with --out {folder}")
+    if not all(entry.is_complete for entry in entries):
         raise typer.Exit(1)

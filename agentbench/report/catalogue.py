@@ -21,7 +21,8 @@ def _option(name: str, field: Any) -> str:
     choices = get_args(field.annotation)
     if ... in choices:
         return f"{name}={'+'.join(get_args(choices[0]))}"
-    return f"{name}={'|'.join(choices) or str(field.default).lower()}"
+    words = [choice for choice in choices if isinstance(choice, str)]
+    return f"{name}={'|'.join(words) or str(field.default).lower()}"
 
 
 def sources_table(prepared: Prepared) -> Table:

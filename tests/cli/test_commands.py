@@ -103,6 +103,11 @@ def test_one_file_that_is_no_image_is_bad_input(cli):
     assert "eye.jpg: not a JPEG" in cli.refused(*RUN, "--model", "none", "--data", "eye.jpg")
 
 
+def test_list_shows_every_kind_of_choice(cli):
+    text = cli("list").out
+    assert all(word in text for word in ("debate", "--role reasoner", "anthropic:", "zoom(x, y, size)", "questions"))
+
+
 def test_deep_json_is_refused(cli):
     Path("L2b-x.json").write_text("[" * 200_000)
     assert "nested too deeply" in cli.refused(*RUN, "--data", "L2b-x.json", "--images", ".")

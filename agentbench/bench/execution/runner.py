@@ -70,7 +70,7 @@ def _judge(plan: Plan, ending: Ending, watcher: Watcher) -> None:
     try:
         judge_run(ending.folder, plan.judge, cache=plan.experiment.cache)
     except Outage as outage:
-        ending.stopped.append(f"the judge {plan.judge.label}: {outage}")
+        ending.stopped.append(str(outage))
 
 
 def _by_models(plan: Plan) -> list[dict[int, Arm]]:

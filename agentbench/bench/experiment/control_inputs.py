@@ -22,7 +22,7 @@ def read_descriptions(controls: Sequence[str], items: Sequence[Item], notes: lis
         if "image" not in row.cells:
             raise row.error("the image cell is empty")
         text = " ".join(row.cells.get("description", "").split())
-        if written.setdefault(row.cells["image"].replace("\\", "/"), text) != text:
+        if written.setdefault((row.name("image") or "").replace("\\", "/"), text) != text:
             raise row.error(f"{row.cells['image']} is described twice, differently")
     if not written:
         return {}
