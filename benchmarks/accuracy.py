@@ -1,61 +1,72 @@
-"""The shipped tools on images that they never saw: ODIR's glaucoma, eye side, and IDRiD's test set.
+"""What the disc tools make of photographs as clinics export them: turned, in pairs, in screenshots and dark.
 
-python benchmarks/accuracy.py SOURCES
+python benchmarks/accuracy.py DATA... [--every N]
+
+Each altered image is set against the tools' reading of the plain one.
 """
 
-import sys
-from contextlib import suppress
+import argparse
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from agentbench.bench.suites.glaucoma.photographs import load_photographs
-from agentbench.bench.suites.masks import read_outline
-from agentbench.bench.suites.roc import auc, ranked_scores
-from agentbench.core.errors import Declined
-from agentbench.core.image import load_picture
+from agentbench.core.image import Array, Picture, load_picture
 from agentbench.core.tool import Scene
-from agentbench.tools.glaucoma.probability import estimate_glaucoma
-from agentbench.tools.imaging.fingerprint import Fingerprints, fingerprint
+from agentbench.tools.glaucoma.outline import outline_disc_and_cup
 from agentbench.tools.imaging.landmarks import locate_landmarks
-from agentbench.tools.imaging.networks import network
-from agentbench.tools.retina.lesions import lesion_chances
+from agentbench.tools.imaging.quality import assess_quality
 from agentbench.training.card import markdown_table
-from agentbench.training.examples import Example
-from agentbench.training.recipes.lesions import precision_areas, read_drawn
+
+# A vertical CDR that moves by more than this has changed.
+SAME_CDR = 0.05
+OUTCOMES = ("same", "same CDR, no side", "declined", "changed")
 
 
-def odir(folder: Path) -> None:
-    seen, sides, diagnosed = Fingerprints(network("landmarks", None).about["fingerprints"]), [], []
-    for item in load_photographs(folder).items:
-        scene, chance = Scene(load_picture(item.path)), np.nan
-        if fingerprint(scene.picture) not in seen:
-            sides.append(locate_landmarks(scene).eye == item.reference.eye)
-        if item.reference.glaucoma is not None:
-            with suppress(Declined):
-                chance = estimate_glaucoma(scene).probability
-            diagnosed.append((item.reference.glaucoma, chance))
-        scene.picture.forget()
-    print(f"ODIR eye side: {np.mean(sides):.3f} of {len(sides)} held-out photographs")
-    labels, chances = np.array(diagnosed).T
-    for name, rows in (("all, ungradable as wrong", labels >= 0), ("gradable", ~np.isnan(chances))):
-        truth = labels[rows] > 0
-        scores = ranked_scores(truth, chances[rows])
-        balanced = ((scores[truth] >= 0.5).mean() + (scores[~truth] < 0.5).mean()) / 2
-        counts = f"{truth.sum()} glaucoma, {(~truth).sum()} normal"
-        print(f"ODIR glaucoma ({name}; {counts}): AUC {auc(truth, scores)[0]:.3f}, balanced accuracy {balanced:.3f}")
+def screenshot(pixels: Array) -> Array:
+    height, width = pixels.shape[:2]
+    return np.pad(pixels, ((height // 6, height // 10), (width // 2, width // 8), (0, 0)), constant_values=245)
 
 
-def idrid_lesions(folder: Path) -> None:
-    drawn = []
-    for item in load_photographs(folder).items:
-        if item.masks and item.reference.split == "test":
-            picture = load_picture(item.path)
-            drawn.append(read_drawn(Example(item, picture, 1, read_outline(item.masks, picture), "")))
-    chances = [lesion_chances(network("lesions", None), photo.view.astype(np.float32)) for photo in drawn]
-    print(markdown_table(precision_areas(drawn, chances)))
+EXPORTS: dict[str, Callable[[Array], Array]] = {
+    "turned left": np.rot90,
+    "turned right": lambda pixels: np.rot90(pixels, -1),
+    "screenshot": screenshot,
+    "both eyes": lambda pixels: np.hstack([pixels, pixels[:, ::-1]]),
+    "stereo pair": lambda pixels: np.hstack([pixels, pixels]),
+    "dark": lambda pixels: pixels // 25,
+}
+
+
+def outcome(plain: Scene, altered: Scene) -> str:
+    if not assess_quality(altered).gradable:
+        return "declined"
+    moved = abs(outline_disc_and_cup(altered).vertical_cdr - outline_disc_and_cup(plain).vertical_cdr)
+    side, side_before = locate_landmarks(altered).eye, locate_landmarks(plain).eye
+    if moved > SAME_CDR or side not in (side_before, None):
+        return "changed"
+    return "same" if side == side_before else "same CDR, no side"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="+", type=Path)
+    parser.add_argument("--every", type=int, default=1, help="Take every Nth image.")
+    options = parser.parse_args()
+    rows: list[dict[str, object]] = []
+    for path in options.data:
+        counts = {name: Counter[str]() for name in EXPORTS}
+        for item in load_photographs(path).items[:: options.every]:
+            plain = Scene(load_picture(item.path).shrunk(1024))
+            if assess_quality(plain).gradable:
+                for name, export in EXPORTS.items():
+                    counts[name][outcome(plain, Scene(Picture(export(plain.picture.pixels))))] += 1
+        for name, found in counts.items():
+            rows.append({"Source": path.name, "Export": name, **{kind: found[kind] for kind in OUTCOMES}})
+    print(markdown_table(rows))
 
 
 if __name__ == "__main__":
-    odir(Path(sys.argv[1], "ODIR"))
-    idrid_lesions(Path(sys.argv[1], "IDRiD"))
+    main()

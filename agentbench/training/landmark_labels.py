@@ -8,8 +8,9 @@ import numpy as np
 from agentbench.core.case import Eye
 from agentbench.core.image import Array, Picture
 from agentbench.tools.glaucoma.geometry import area, centroid, circle
-from agentbench.tools.imaging.landmarks import CROP_DISC_SHARE, find_landmarks, side_by_place
+from agentbench.tools.imaging.landmark_maps import CROP_DISC_SHARE, sight
 from agentbench.tools.imaging.networks import Network
+from agentbench.tools.imaging.orientation import side_by_place
 from agentbench.tools.imaging.window import Window, field_of_view, lit_area, luminance
 from agentbench.training.examples import Example
 
@@ -18,6 +19,8 @@ FOVEA_OFFSET, FOVEA_SPREAD = (2.55, 0.3), 0.6
 # The least darkening, as a share of the surroundings, that is taken for the macula.
 FOVEA_CONTRAST = 0.02
 TRUSTED_CONFIDENCE = 0.9
+# Share of the field. What is smaller is more likely an exudate.
+SMALLEST_DISC_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,22 @@ def mark(example: Example, teacher: Network | None) -> Marked:
     if example.outline:
         disc = np.array(example.outline.disc) * example.scale
     elif teacher:
-        found = find_landmarks(teacher, picture)
-        if found.disc_confidence > TRUSTED_CONFIDENCE and found.framing == "whole":
-            window = found.around_disc(1)
-            if window.side > field.side * 0.08 and (eye is None or side_by_place(window, field) in (eye, None)):
-                disc = circle(window.x, window.y, window.side)
+        seen = sight(teacher, picture, field)
+        if seen.disc and seen.confidence > TRUSTED_CONFIDENCE and _is_plausible(seen.disc, field, eye):
+            disc = circle(seen.disc.x, seen.disc.y, seen.disc.side)
     fovea = None
-    if disc is not None and (window := disc_window(disc)).side < field.side * CROP_DISC_SHARE:
+    window = None if disc is None else disc_window(disc)
+    if window and window.side < field.side * CROP_DISC_SHARE:
         eye = eye or side_by_place(window, field)
         fovea = _darkest_near_expected(picture, window, eye) if eye else None
     return Marked(picture, example.reference.source, example.outline is not None, disc, eye, fovea)
+
+
+def _is_plausible(disc: Window, field: Window, eye: Eye | None) -> bool:
+    """Whether a disc has the size that it has in a whole photograph, and a place that suits the stated side."""
+    if not SMALLEST_DISC_SHARE < disc.side / field.side < CROP_DISC_SHARE:
+        return False
+    return eye is None or side_by_place(disc, field) in (eye, None)
 
 
 def _darkest_near_expected(picture: Picture, disc: Window, eye: Eye) -> Array | None:

@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageDraw
 from timm.models.vision_transformer import VisionTransformer
 
-from agentbench.agents.glaucoma.written_report import agrees_with, is_well_formed, read_report
+from agentbench.agents.glaucoma.reading import agrees_with, is_well_formed, read_report
 from agentbench.tools.imaging.fingerprint import fingerprint
 from agentbench.training import fit
 from agentbench.training.examples import assign_folds, load_examples

@@ -17,6 +17,7 @@ from agentbench.tools.glaucoma.geometry import ISNT, Quadrant, meridians, rim_or
 from agentbench.tools.glaucoma.isnt import isnt_violations
 from agentbench.tools.glaucoma.outline import DISC_VIEW_DIAMETERS, RANDOM_CDR
 from agentbench.tools.glaucoma.rim import Presence, RimStatus
+from agentbench.tools.imaging.encoder import ENCODER_FILE, encoder
 from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
 from agentbench.tools.imaging.networks import check_network, network
 from agentbench.tools.imaging.quality import PHOTOGRAPHS, Quality, assess_quality
@@ -73,13 +74,15 @@ def decode(outputs: dict[str, Array], eye: Eye | None) -> Indicators:
 
 
 def _read(scene: Scene, landmarks: Landmarks, quality: Quality) -> Indicators:
-    from agentbench.tools.imaging.encoder import encoder
-
     if not quality.gradable:
         raise Declined(quality.reason)
     net = network("evidence", scene.weights)
-    tokens = encoder(net.about["encoder"]).tokens([head_view(scene.picture, landmarks, net.about["size"])])
+    tokens = encoder(net.about["encoder"], scene.weights).tokens(
+        [head_view(scene.picture, landmarks, net.about["size"])]
+    )
     found = decode({name: row[0] for name, row in zip(net.outputs, net(tokens), strict=True)}, landmarks.eye)
+    if not landmarks.up_is_known:
+        found = found.model_copy(update={"order": None, "status": {}})
     return found.model_copy(update={"cutoff": calibration(scene.weights).cdr_cutoff})
 
 
@@ -121,7 +124,7 @@ read_indicators: Tool[Indicators] = Tool(
     _read,
     needs=(locate_landmarks, assess_quality),
     tell=lambda found: found.model_dump_json(exclude_none=True),
-    weights=("evidence.onnx", FILE),
+    weights=("evidence.onnx", ENCODER_FILE, FILE),
     findings=_findings,
     domain=PHOTOGRAPHS,
     corrupt=_corrupt,

@@ -23,7 +23,7 @@ from agentbench.tools.imaging.window import Window, look, luminance, standardise
 
 VIEW_DIAMETERS = 1.6
 # The window is moved onto the outline until it shifts by less than this share of its side.
-SETTLED, MAX_LOOKS = 0.015, 4
+SETTLED, MAX_LOOKS = 0.06, 3
 # The disc with the atrophy and nerve fibres around it.
 DISC_VIEW_DIAMETERS = 2.2
 SMALLEST_DISC_SHARE = 0.1
@@ -63,14 +63,21 @@ def _around(ratio: float, margin: float | None) -> Interval | None:
 
 
 def find_outline(net: Network, picture: Picture, landmarks: Landmarks) -> Outline:
+    """Looks again only if the outline shows that the first window was well off the disc."""
+    picture = landmarks.cleaned(picture)
     window = landmarks.around_disc(VIEW_DIAMETERS)
     for _ in range(MAX_LOOKS):
         outline = _segment(net, picture, window)
-        previous, window = window, Window(*outline.center, outline.diameter * VIEW_DIAMETERS)
-        moved = np.hypot(window.x - previous.x, window.y - previous.y) + abs(window.side - previous.side) / 2
-        if moved < SETTLED * window.side:
+        better = _around_outline(outline)
+        moved = np.hypot(better.x - window.x, better.y - window.y) + abs(better.side - window.side) / 2
+        if moved < SETTLED * better.side:
             break
+        window = better
     return outline
+
+
+def _around_outline(outline: Outline) -> Window:
+    return Window(*outline.center, outline.diameter * VIEW_DIAMETERS, outline.turns)
 
 
 def _segment(net: Network, picture: Picture, window: Window) -> Outline:
@@ -82,17 +89,18 @@ def _segment(net: Network, picture: Picture, window: Window) -> Outline:
         raise Declined("the disc's margin could not be outlined")
 
     def edge(values: Array) -> Polygon:
-        if (points := trace_region(values, level=0)) is None:
+        points = trace_region(values, level=0)
+        if points is None:
             return ()
         fewer = cv2.approxPolyDP(points.astype(np.float32), 0.03, closed=True)[:, 0]
         return polygon(window.to_picture(fewer, net.size))
 
-    return Outline(disc=edge(disc), cup=edge(np.minimum(disc, cup)))
+    return Outline(disc=edge(disc), cup=edge(np.minimum(disc, cup)), turns=window.turns)
 
 
 def draw_outline(picture: Picture, outline: Outline, *more: overlays.Stroke) -> Picture:
-    window = Window(*outline.center, outline.diameter * VIEW_DIAMETERS)
-    return overlays.overlay(picture, window, [(outline.disc, overlays.DISC), (outline.cup, overlays.CUP), *more])
+    strokes = [(outline.disc, overlays.DISC), (outline.cup, overlays.CUP), *more]
+    return overlays.overlay(picture, _around_outline(outline), strokes)
 
 
 def _outline(scene: Scene, landmarks: Landmarks, quality: Quality) -> DiscAndCup:

@@ -16,7 +16,7 @@ from agentbench.tools.glaucoma.geometry import PROFILE_DEGREES, Outline, Quadran
 from agentbench.tools.glaucoma.isnt import Rule, isnt_violations, rule_in_words, rules_kept
 from agentbench.tools.glaucoma.outline import DiscAndCup, draw_outline, outline_disc_and_cup
 from agentbench.tools.imaging import overlays
-from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
+from agentbench.tools.imaging.landmarks import UP_IS_UNKNOWN, Landmarks, locate_landmarks
 from agentbench.tools.imaging.quality import PHOTOGRAPHS
 
 RimStatus = Literal["normal", "mild", "severe"]
@@ -109,7 +109,7 @@ def _measure(
     scene: Scene, landmarks: Landmarks, found: DiscAndCup, outline: Outline | None = None, eye: Eye | None = None
 ) -> Rim:
     if not landmarks.up_is_known:
-        raise Declined("the photograph lies on its side, and does not show which way is up")
+        raise Declined(UP_IS_UNKNOWN)
     drawn = outline or found.outline
     # A user's masks are in the picture's pixels too, and know nothing of its turn.
     upright = Outline(disc=drawn.disc, cup=drawn.cup, turns=landmarks.turns)

@@ -1,9 +1,8 @@
 """Finds the disc, the fovea and the eye side, in whole photographs and in disc crops."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Literal
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
@@ -11,26 +10,26 @@ from scipy.special import expit
 from agentbench.core.case import Eye, other_eye
 from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
-from agentbench.core.image import Array, Picture
+from agentbench.core.image import Picture
 from agentbench.core.tool import Scene, Tool
 from agentbench.tools.glaucoma.geometry import Point, Polygon, circle, polygon
 from agentbench.tools.imaging import overlays
+from agentbench.tools.imaging.landmark_maps import CROP_DISC_SHARE, sight
+from agentbench.tools.imaging.layout import holds_several, within_margins
 from agentbench.tools.imaging.networks import Network, check_network, network
-from agentbench.tools.imaging.window import Window, blacked_out, field_of_view, has_aperture, look, standardised
+from agentbench.tools.imaging.orientation import Bearing, find_bearing
+from agentbench.tools.imaging.window import Window, blacked_out, field_of_view, has_aperture
 
-# The fovea lies about 2.5 disc diameters from the disc, so a field under 3.3 across cannot show it.
-CROP_DISC_SHARE = 0.3
-SECOND_LOOK_DIAMETERS = 3.0
-# Probabilities at the peak of a map, below which the landmark is not reported.
-FAINTEST_DISC, FAINTEST_FOVEA = 0.3, 0.15
-# Share of the field. A disc this far off centre is in a macula-centred photograph, where its place tells the side.
-OFF_CENTRE = 0.17
-# Within this of an even chance, haze has hidden the vessels from the network, and that place decides.
-UNSURE_SIDE = 0.2
+SEVERAL = "the image holds more than one photograph, such as both eyes or a stereo pair; give each as its own image"
+UP_IS_UNKNOWN = "the photograph lies on its side, and does not show which way is up"
+TURNED = {1: "90 degrees anticlockwise", 3: "90 degrees clockwise"}
 
 
 class Landmarks(Frozen):
-    """`eye` is the stated side, else ours in a whole photograph, else None. `likely_eye` is always ours."""
+    """Places are in the original picture's pixels.
+
+    `eye` is the stated side, else ours on firm ground, else None. `likely_eye` is always ours.
+    """
 
     fundus_probability: float
     framing: Literal["whole", "disc crop"]
@@ -63,71 +62,59 @@ class Landmarks(Frozen):
         return Window(*self.disc_center, self.disc_diameter * diameters, self.turns)
 
 
-@dataclass(frozen=True)
-class _Reading:
-    disc: Window | None
-    confidence: float
-    fovea: Point | None
-    right: float
-    fundus: float
-
-
 def find_landmarks(net: Network, picture: Picture, stated: Eye | None = None) -> Landmarks:
+    """Set a screenshot's margins aside, turn the photograph upright, and find its landmarks."""
+    region = within_margins(picture)
+    if region:
+        picture = blacked_out(picture, region)
     field = field_of_view(picture)
-    whole = _read(net, picture, field)
-    disc, confidence = whole.disc, whole.confidence
-    if disc and disc.side < field.side * CROP_DISC_SHARE:
-        close = _read(net, picture, Window(disc.x, disc.y, disc.side * SECOND_LOOK_DIAMETERS))
-        if close.disc and close.confidence > 0.5:
-            disc, confidence = close.disc, (confidence + close.confidence) / 2
+    seen = sight(net, picture, field)
+    several = holds_several(net, picture, seen)
+    bearing = Bearing(field, seen)
+    if seen.disc and seen.fundus >= 0.5 and not several:
+        bearing = find_bearing(net, picture, bearing, stated)
+    seen = bearing.seen
+    disc = None if several else seen.disc
     is_crop = disc is not None and disc.side >= field.side * CROP_DISC_SHARE and not has_aperture(picture)
-    likely: Eye = "right" if whole.right > 0.5 else "left"
-    if disc and not is_crop and abs(whole.right - 0.5) < UNSURE_SIDE:
-        likely = side_by_place(disc, field) or likely
+    doubt = SEVERAL if several else _why_no_side(picture, bearing, is_crop)
     return Landmarks(
-        fundus_probability=round(whole.fundus, 4),
+        fundus_probability=round(seen.fundus, 4),
         framing="disc crop" if is_crop else "whole",
-        disc_center=disc and (round(disc.x, 1), round(disc.y, 1)),
+        disc_center=disc and (disc.x, disc.y),
         disc_diameter=disc and round(disc.side, 1),
-        disc_confidence=round(confidence, 3),
-        fovea=None if is_crop else whole.fovea,
-        eye=stated or (None if is_crop or whole.fundus < 0.5 else likely),
-        likely_eye=likely,
-        right_eye_probability=round(whole.right, 4),
+        disc_confidence=round(seen.confidence, 3),
+        fovea=None if is_crop or several else seen.fovea,
+        eye=stated or (None if doubt else bearing.side),
+        likely_eye=bearing.side,
+        right_eye_probability=round(float(expit(bearing.right)), 4),
+        why_no_eye=None if stated else doubt,
+        turns=bearing.field.turns,
+        up_is_known=bearing.up_is_known,
+        region=region,
+        several=several,
+        corrections=_corrections(region, bearing) if seen.fundus >= 0.5 else (),
     )
 
 
-def side_by_place(disc: Window, field: Window) -> Eye | None:
-    offset = (disc.x - field.x) / field.side
-    return None if abs(offset) < OFF_CENTRE else "right" if offset > 0 else "left"
+def _why_no_side(picture: Picture, bearing: Bearing, is_crop: bool) -> str | None:
+    if bearing.seen.fundus < 0.5:
+        return "the image is not a fundus photograph"
+    if not bearing.up_is_known:
+        return UP_IS_UNKNOWN
+    if is_crop:
+        return "a crop does not show the eye side"
+    if not bearing.has_firm_side(has_aperture(picture)):
+        return "neither a fovea nor the disc's place shows the eye side"
+    return None
 
 
-def _read(net: Network, picture: Picture, window: Window) -> _Reading:
-    """Averages the view with its mirror image, so that mirroring swaps the side and changes nothing else."""
-    view = standardised(look(picture, window, net.size))
-    maps, traits = net(np.stack([view, view[..., ::-1]]))
-    disc_map, fovea_map = expit((maps[0] + maps[1][..., ::-1]) / 2)
-    disc, fovea, confidence = None, None, 0.0
-    if (region := _strongest(disc_map, FAINTEST_DISC)) is not None:
-        x, y = window.to_picture(_middle(region), net.size)
-        disc = Window(float(x), float(y), float(2 * np.sqrt(region.sum() / np.pi) * window.side / net.size))
-        confidence = float(disc_map[region].max())
-    if (region := _strongest(fovea_map, FAINTEST_FOVEA)) is not None:
-        x, y = window.to_picture(_middle(region), net.size)
-        fovea = round(float(x), 1), round(float(y), 1)
-    right, fundus = expit((traits[0, 0] - traits[1, 0]) / 2), expit(traits[:, 1].mean())
-    return _Reading(disc, confidence, fovea, float(right), float(fundus))
-
-
-def _strongest(chances: Array, faintest: float) -> Array | None:
-    if (peak := chances.max()) < faintest:
-        return None
-    _, labels = cv2.connectedComponents((chances > peak / 2).astype(np.uint8))
-    return np.asarray(labels == labels.flat[chances.argmax()])
-
-
-def _middle(region: Array) -> Array:
-    return np.asarray(np.argwhere(region).mean(axis=0)[::-1] + 0.5)
+def _corrections(region: Polygon | None, bearing: Bearing) -> tuple[str, ...]:
+    notes = ["the margins around the photograph were left out"] if region else []
+    if not bearing.up_is_known:
+        notes.append("the photograph lies on its side, so the vertical CDR was measured across the picture")
+    elif bearing.field.turns:
+        notes.append(f"the photograph was turned {TURNED[bearing.field.turns]} to set it upright")
+    return tuple(notes)
 
 
 def _locate(scene: Scene) -> Landmarks:
@@ -135,7 +122,7 @@ def _locate(scene: Scene) -> Landmarks:
 
 
 def _draw(picture: Picture, found: Landmarks) -> Picture:
-    field = field_of_view(picture)
+    field = replace(field_of_view(found.cleaned(picture)), turns=found.turns)
     strokes: list[overlays.Stroke] = []
     if found.disc_center and found.disc_diameter:
         strokes.append((polygon(circle(*found.disc_center, found.disc_diameter)), overlays.DISC))
@@ -145,12 +132,16 @@ def _draw(picture: Picture, found: Landmarks) -> Picture:
 
 
 def _tell(found: Landmarks) -> str:
+    if found.several:
+        return f"{SEVERAL.capitalize()}."
     if found.fundus_probability < 0.5 or found.disc_center is None:
         return "No optic disc was found."
+    notes = [f"{note[0].upper()}{note[1:]}." for note in found.corrections]
     if found.eye is None:
-        return "The image is a crop around the optic disc, which does not show the eye side."
+        return " ".join([*notes, f"The eye side is not assessed: {found.why_no_eye}."])
     disc, fovea = ("right", "left") if found.eye == "right" else ("left", "right")
-    return f"This is a {found.eye} eye: the optic disc is on the {disc} and the fovea on the {fovea}."
+    side = f"This is a {found.eye} eye: the optic disc is on the {disc} and the fovea on the {fovea}."
+    return " ".join([*notes, side])
 
 
 def _findings(found: Landmarks) -> dict[str, Any]:

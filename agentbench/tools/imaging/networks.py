@@ -1,13 +1,13 @@
 """Finds and runs the ONNX networks. A file in the user's weights folder replaces the shipped one."""
 
 import json
-import os
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from agentbench.core.errors import InputError
 from agentbench.core.image import Array
+from agentbench.core.threads import CORES
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 METADATA_KEY = "agentbench"
@@ -24,11 +24,6 @@ def providers(available: Sequence[str]) -> list[str]:
     return [*(name for name in GPU_PROVIDERS if name in available), "CPUExecutionProvider"]
 
 
-def usable_cores() -> int:
-    """The cores that this process may use, which under a scheduler are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Network:
     """Maps a batch of views to its outputs. `about` is what training recorded in the file."""
 
@@ -36,7 +31,7 @@ class Network:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = usable_cores()
+        options.intra_op_num_threads = CORES
         # An idle thread would otherwise spin against the language model.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 4

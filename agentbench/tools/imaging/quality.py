@@ -1,5 +1,6 @@
 """Whether a picture is a fundus photograph whose disc can be graded."""
 
+from dataclasses import replace
 from typing import Any, get_args
 
 import cv2
@@ -11,8 +12,10 @@ from agentbench.core.errors import Declined
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Picture
 from agentbench.core.tool import Scene, Tool
-from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
-from agentbench.tools.imaging.modality import Modality, tell_modality
+from agentbench.tools.imaging.encoder import ENCODER_FILE
+from agentbench.tools.imaging.landmarks import SEVERAL, Landmarks, locate_landmarks
+from agentbench.tools.imaging.modality import GREY_CHROMA, Modality, tell_modality
+from agentbench.tools.imaging.networks import check_network
 from agentbench.tools.imaging.window import look, luminance
 
 # The disc and its surroundings at 32 px a diameter, where a main vessel is two or three pixels wide.
@@ -28,14 +31,18 @@ MIN_MARGIN_CLARITY = 0.5
 # Share of the disc that is lit, and its width in pixels. With less, a rim is missing or under three pixels wide.
 MIN_DISC_IN_VIEW, MIN_DISC_PX = 0.8, 16
 
+# Grey levels of 255. Nothing brighter than this is an underexposed picture, and is brightened before it is judged.
+DARK_PEAK, USUAL_PEAK = 40, 220
+
+UNDEREXPOSED = "underexposed"
 PHOTOGRAPHS = ("colour fundus", "grey fundus")
-NOT_A_PHOTOGRAPH: dict[Modality, str] = {
+NOT_A_PHOTOGRAPH = {
     "blank": "the image is blank",
     "OCT": "the image is an OCT scan, not a fundus photograph",
     "ultra-wide field": "the image is ultra-wide field, which the tools were not trained on",
+    "angiography": "the image is an angiogram, not a fundus photograph",
     "other": "the image is not recognisable as a fundus photograph",
 }
-SEVERAL = "the image holds more than one photograph, such as both eyes or a stereo pair; give each as its own image"
 
 
 class DiscQuality(Frozen):
@@ -99,21 +106,47 @@ def require_whole_photograph(landmarks: Landmarks, quality: Quality) -> None:
     if landmarks.several:
         raise Declined(SEVERAL)
     quality.require("colour fundus")
+    if quality.disc is None and UNDEREXPOSED in quality.problems:
+        raise Declined("the photograph is underexposed")
     if landmarks.framing != "whole":
         raise Declined("the image is a crop around the disc")
 
 
+def _is_grey(picture: Picture) -> bool:
+    return bool(np.ptp(picture.shrunk(256).pixels.mean(axis=(0, 1))) < GREY_CHROMA)
+
+
+def _when_dark(scene: Scene, picture: Picture) -> Quality | None:
+    """The verdict on a picture that is nearly black, from what it shows once brightened. None for any other."""
+    small = picture.shrunk(256).pixels
+    peak = int(cv2.medianBlur(small, 3).max())
+    if not 1 < peak < DARK_PEAK:
+        return None
+    brightened = Picture(cv2.convertScaleAbs(picture.shrunk().pixels, alpha=USUAL_PEAK / peak))
+    modality = tell_modality(brightened, locate_landmarks(replace(scene, picture=brightened)), scene.weights)
+    brightened.forget()
+    if modality in (*PHOTOGRAPHS, "other"):
+        return Quality(modality=modality, problems=(UNDEREXPOSED,))
+    return Quality(modality=modality, problems=(NOT_A_PHOTOGRAPH[modality],))
+
+
 def _assess(scene: Scene, landmarks: Landmarks) -> Quality:
-    modality = tell_modality(scene.picture, landmarks)
-    if modality in NOT_A_PHOTOGRAPH:
+    picture = landmarks.cleaned(scene.picture)
+    if landmarks.several:
+        return Quality(modality="grey fundus" if _is_grey(picture) else "colour fundus", problems=(SEVERAL,))
+    dark = _when_dark(scene, picture)
+    if dark:
+        return dark
+    modality = tell_modality(picture, landmarks, scene.weights)
+    if modality not in PHOTOGRAPHS:
         return Quality(modality=modality, problems=(NOT_A_PHOTOGRAPH[modality],))
     if landmarks.disc_diameter is None:
         return Quality(modality=modality, problems=("no optic disc was found",))
-    disc = measure_disc_quality(scene.picture, landmarks)
+    disc = measure_disc_quality(picture, landmarks)
     faults = {
         "too blurred or hazy to show the vessels": disc.focus < MIN_FOCUS,
         "too little contrast": disc.contrast < MIN_CONTRAST,
-        "underexposed": disc.exposure < MIN_EXPOSURE,
+        UNDEREXPOSED: disc.exposure < MIN_EXPOSURE,
         "the disc is washed out by glare": disc.glare > MAX_GLARE,
         "the disc margin is unclear": disc.margin_clarity < MIN_MARGIN_CLARITY,
         "the disc is cut off": disc.disc_in_view < MIN_DISC_IN_VIEW,
@@ -139,6 +172,8 @@ assess_quality = Tool(
     _assess,
     needs=(locate_landmarks,),
     tell=lambda found: f"Modality: {found.modality}. Disc: {found.reason or 'gradable'}.",
+    weights=("modality.onnx", ENCODER_FILE),
     findings=_findings,
     corrupt=_corrupt,
+    check_weights=lambda folder: check_network("modality", folder, ("encoder", "size", "classes")),
 )

@@ -9,8 +9,8 @@ from agentbench.core.frozen import Frozen
 from agentbench.core.image import Picture
 from agentbench.core.tool import Scene, Tool, View
 from agentbench.tools.glaucoma.outline import DISC_VIEW_DIAMETERS
-from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
-from agentbench.tools.imaging.quality import PHOTOGRAPHS, SEVERAL
+from agentbench.tools.imaging.landmarks import SEVERAL, Landmarks, locate_landmarks
+from agentbench.tools.imaging.quality import PHOTOGRAPHS
 from agentbench.tools.imaging.window import Window, look
 
 VIEW_PX = 672

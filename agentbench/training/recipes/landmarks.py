@@ -1,5 +1,6 @@
 """Trains the landmark network: first on expert masks, then also on its own confident findings."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,15 +14,16 @@ from torch.nn import functional
 from agentbench.core.errors import InputError
 from agentbench.core.image import Array, load_picture
 from agentbench.tools.glaucoma.geometry import filled
-from agentbench.tools.imaging.landmarks import find_landmarks
+from agentbench.tools.imaging.landmark_maps import sight
 from agentbench.tools.imaging.networks import Network
 from agentbench.tools.imaging.window import Window, field_of_view, standardised
 from agentbench.training import augment
 from agentbench.training.card import Job, Say, markdown_table, save_card, save_network
 from agentbench.training.examples import Example, assign_folds, load_examples, sampling_weights
-from agentbench.training.fit import fit, segmentation_loss, to_onnx
+from agentbench.training.fit import fit, segmentation_loss
 from agentbench.training.landmark_labels import Marked, disc_window, mark
 from agentbench.training.not_fundus import not_fundus
+from agentbench.training.quantise import to_int8
 
 SIZE, STEPS, BATCH = 128, 3200, 16
 ROUND_SHARES = (0.12, 0.23, 0.65)
@@ -32,7 +34,7 @@ ABOUT = """Finds the optic disc and the fovea, tells the eye side, and refuses w
 The first three stages of an ImageNet ResNet-18 (timm, Apache 2.0) with a light decoder, on 128 px views.
 It learns discs from expert masks, then from its own confident findings on the other photographs. Those
 discs and all foveae (the darkest spot near the expected place) are model-labelled. Counter-examples are
-scikit-image's bundled photographs and drawn patterns."""
+scikit-image's bundled photographs and drawn patterns. It is stored in 8 bits."""
 LIMITS = """- No expert marked a fovea in training. Lesions at the macula can pull the estimate away.
 - It has not seen ultra-wide-field photographs, angiograms or swollen discs in any number.
 - The side of a disc crop rests on the vessels alone, and is not used unless asked for."""
@@ -82,7 +84,7 @@ def train_landmarks(job: Job, say: Say) -> str:
         steps = max(1, round((job.steps or STEPS) * share))
         draw = partial(_draw, rng, marked, np.cumsum(chances / chances.sum()))
         fit(model, draw, _loss, steps=steps, batch_size=BATCH, rate=1.5e-3, say=say)
-        exported = to_onnx(model, (3, SIZE, SIZE), ["maps", "traits"])
+        exported = to_int8(model, draw, ["maps", "traits"])
         teacher = Network(exported)
     save_network(job, "landmarks", exported, training)
     return save_card(
@@ -156,12 +158,15 @@ def _loss(
 def _results(net: Network, held_out: Sequence[Example]) -> str:
     checks: dict[tuple[str, str], list[bool]] = {}
     for example in held_out:
-        found, reference = find_landmarks(net, load_picture(example.item.path)), example.reference
-        checks.setdefault((reference.source, "taken for a fundus"), []).append(found.fundus_probability >= 0.5)
+        picture = load_picture(example.item.path)
+        found = sight(net, picture, field_of_view(picture))
+        reference = example.reference
+        checks.setdefault((reference.source, "taken for a fundus"), []).append(found.fundus >= 0.5)
         if reference.eye:
-            checks.setdefault((reference.source, "eye side right"), []).append(found.eye == reference.eye)
+            is_right = (found.right > 0) == (reference.eye == "right")
+            checks.setdefault((reference.source, "eye side right, by this network alone"), []).append(is_right)
         if truth := example.outline:
-            error = np.hypot(*np.subtract(found.disc_center or (np.inf, np.inf), truth.center))
+            error = math.dist((found.disc.x, found.disc.y), truth.center) if found.disc else math.inf
             checks.setdefault((reference.source, "disc within one radius"), []).append(error <= truth.diameter / 2)
     return markdown_table(
         [
