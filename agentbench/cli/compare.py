@@ -10,6 +10,7 @@ from agentbench.cli.console import say
 from agentbench.cli.stored_runs import (
     Anonymise,
     BertModel,
+    By,
     Json,
     Reader,
     ReportMetrics,
@@ -25,7 +26,7 @@ def compare(
     baseline: Annotated[
         str | None, Option(help="The arm or graph to pair with. Default: single_shot, else the first.")
     ] = None,
-    by: Annotated[list[str] | None, Option(help="Also by subtask, class, source, patient or any column.")] = None,
+    by: By = None,
     form: Annotated[str, Option("--format", help="text, markdown, csv, latex or json.")] = "text",
     out: Annotated[Path | None, Option(help="A folder for every format, tidy CSVs, figures and methods.md.")] = None,
     resamples: Annotated[int, Option(min=100, max=100_000)] = 2000,

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from agentbench.cli.stored_runs import (
     BertModel,
+    By,
     Json,
     Reader,
     ReportMetrics,
@@ -25,6 +26,7 @@ def score(
     tasks: Annotated[str, Option(help="Score the tree on these tasks only, such as L2,L4c.")] = "",
     mode: Annotated[str | None, Option(help="The tree's mode, if its folder is not named emode2 or emode3.")] = None,
     out: Annotated[Path | None, Option(help="Keep the tree as a run, for compare and view.")] = None,
+    by: By = None,
     as_json: Json = False,
     reader: Reader = "strict",
     report_metrics: ReportMetrics = False,
@@ -38,7 +40,10 @@ def score(
       agentbench score --predictions answers/test/MODEL/emode3 --data FunBench --reader official
     """
     from agentbench.bench.statistics.caveats import caveats
+    from agentbench.bench.statistics.groups import by_columns
     from agentbench.core.errors import InputError
+    from agentbench.report.comparison_json import groups_json
+    from agentbench.report.comparison_tables import group_table
     from agentbench.report.score_tables import score_tables, scores_json
     from agentbench.report.terminal import show, show_notes, show_table
 
@@ -46,15 +51,18 @@ def score(
         if predictions and data and not run:
             from agentbench.bench.suites.funbench.answer_trees import import_tree
 
-            import_tree(predictions, data, run := out or Path(scratch), tasks.replace(",", " ").split(), mode)
+            run = out or Path(scratch)
+            import_tree(predictions, data, run, tasks.replace(",", " ").split(), mode)
         elif not run or predictions or data or tasks or mode or out:
             raise InputError("give a run folder alone, or else --predictions with --data")
         with opened_runs([run]) as runs:
             entries = scored_arms(runs, reader, bert_model if report_metrics else None)
+    groups = by_columns(entries, by) if by else {}
     if as_json:
-        print(json.dumps(scores_json(entries), indent=1))
+        further = {"groups": groups_json(groups)} if groups else {}
+        print(json.dumps(scores_json(entries) | further, indent=1))
     else:
-        for table in score_tables(entries):
+        for table in (*score_tables(entries, by or ()), *map(group_table, groups, groups.values())):
             show_table(table)
         show()
         show_notes(caveats(entries))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 RunFolders = Annotated[list[Path], Argument(metavar="RUN...", help="One or more run folders.")]
+By = Annotated[list[str] | None, Option(help="Also by subtask, class, source, patient or any column.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Reader = Annotated[str, Option(help="strict, official for FunBench's own, or model:SPEC for what strict cannot read.")]
 Anonymise = Annotated[

@@ -9,11 +9,11 @@ from typing import Any
 
 from agentbench.bench.statistics.comparison import Comparison
 from agentbench.bench.statistics.conclusions import conclusions
-from agentbench.bench.statistics.groups import by_column
+from agentbench.bench.statistics.groups import by_columns
 from agentbench.bench.statistics.roles import role_effects, role_sentences
 from agentbench.bench.statistics.statements import statements
 from agentbench.core.files import write_whole
-from agentbench.report.comparison_json import comparison_json
+from agentbench.report.comparison_json import comparison_json, groups_json
 from agentbench.report.comparison_tables import comparison_tables, group_table, roles_table
 from agentbench.report.exports import file_name
 from agentbench.report.latex import as_latex, latex_text
@@ -24,8 +24,6 @@ from agentbench.report.score_tables import failure_table
 from agentbench.report.table import Table, as_csv, as_markdown, as_tidy_csv, csv_text, markdown_text
 
 FORMS = ("text", "markdown", "csv", "latex", "json")
-# `--by` takes these on any data. They add nothing where a suite has no such scores.
-USUAL_DEPTHS = ("level", "class")
 MAX_STEM_CHARS = 80
 
 
@@ -44,10 +42,7 @@ class Sheets:
         """`by` names further depths of the scores, and columns to group the cases by. The runs must still be open."""
         entries = comparison.entries
         runs = list(dict.fromkeys(entry.run for entry in entries))
-        own = {name for entry in entries for outcome in entry.outcomes for name, _ in outcome.columns}
-        depths = {*USUAL_DEPTHS, *comparison.scorer.depths} - own
-        columns = [name for name in dict.fromkeys(by) if name not in depths]
-        groups = {name: by_column(entries, name, comparison.resamples, comparison.seed) for name in columns}
+        groups = by_columns(entries, by, comparison.resamples, comparison.seed)
         effects = role_effects(comparison)
         tables = [
             *comparison_tables(comparison, by),
@@ -58,7 +53,7 @@ class Sheets:
         ]
         findings = [*statements(comparison), *role_sentences(effects)]
         further = {
-            "groups": {name: list(map(asdict, members)) for name, members in groups.items()},
+            "groups": groups_json(groups),
             "roles": list(map(asdict, effects)),
             "statements": findings,
             "reviews": reviews_json(runs),
@@ -78,7 +73,7 @@ class Sheets:
                 return "\n".join([*map(as_markdown, self.tables), *remarks, ""])
             case "latex":
                 labels = _unique(re.sub(r"[^a-z0-9]+", "-", table.title.lower()).strip("-") for table in self.tables)
-                remarks = [rf"{{\raggedright {latex_text(remark)}\par}}" for remark in self.remarks]
+                remarks = [rf"{{\small\raggedright {latex_text(remark)}\par\smallskip}}" for remark in self.remarks]
                 return "\n".join([*map(as_latex, self.tables, labels), *remarks, ""])
             case "csv":
                 parts = [csv_text([[table.title]]) + as_csv(table) for table in self.tables]

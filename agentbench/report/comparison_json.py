@@ -7,6 +7,7 @@ from typing import Any
 from agentbench.bench.statistics.attribution import attribution
 from agentbench.bench.statistics.comparison import ArmScores, Comparison, Contrast
 from agentbench.bench.statistics.conclusions import conclusions
+from agentbench.bench.statistics.groups import Group
 from agentbench.bench.statistics.ranks import rank_correlations
 from agentbench.bench.suites.scorer import Key
 
@@ -20,6 +21,10 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "warnings": comparison.warnings,
         "resamples": comparison.resamples,
     }
+
+
+def groups_json(groups: Mapping[str, list[Group]]) -> dict[str, Any]:
+    return {column: list(map(asdict, members)) for column, members in groups.items()}
 
 
 def _nested(values: Mapping[Key, dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -1,14 +1,14 @@
 """Tables as LaTeX floats that fit a page. They need the booktabs package and no other."""
 
-import textwrap
+import re
 from collections.abc import Sequence
 
-from agentbench.report.table import Cell, Table, printable
+from agentbench.report.table import NOTHING, Cell, Table, printable
 
 # What fits the article class's text block at \footnotesize, in digits' widths and in lines.
 PAGE_CHARS, PAGE_LINES = 80, 40
-# The space between two columns, and the widest that a label and a heading may be, in digits' widths.
-GAP_CHARS, LABEL_CHARS, HEADING_CHARS = 2, 26, 10
+# The space between two columns, and the widest that a cell may be, roomy and compact, in digits' widths.
+GAP_CHARS, LABEL_CHARS, COMPACT_LABEL_CHARS = 2, 28, 17
 # The widths of characters against a digit's, where they differ by much.
 NARROW, WIDE = 0.6, 1.55
 
@@ -24,18 +24,32 @@ def latex_text(text: str) -> str:
 
 
 def _width(text: str) -> float:
-    return sum(
-        NARROW if mark in " .,:;'()[]ijlf" else WIDE if mark.isupper() or mark in "mw+-=<%" else 1.05 for mark in text
-    )
+    narrow = sum(mark in " .,:;'()[]_ijlf" for mark in text)
+    wide = sum(mark.isupper() or mark in "mw+-=<%" for mark in text)
+    return NARROW * narrow + WIDE * wide + (len(text) - narrow - wide)
+
+
+def _words(text: str) -> list[str]:
+    """A line may end at a space, after a comma or a slash in an arm's name, or before its options."""
+    return re.split(r"(?<= )|(?<=[a-z][,/])(?! )|(?=\[)", text)
 
 
 def _lines(text: str, chars: float) -> list[str]:
     """As few lines as keep within the width."""
-    for count in range(max(1, len(text)), 0, -1):
-        lines = textwrap.wrap(text, count) or [""]
-        if max(map(_width, lines)) <= chars:
-            return lines
-    return [text]
+    lines = [""]
+    for word in _words(text):
+        for piece in [word] if _width(word.strip()) <= chars else word:
+            if lines[-1] and _width((lines[-1] + piece).strip()) > chars:
+                lines.append("")
+            lines[-1] += piece
+    return [line.strip() for line in lines]
+
+
+def _cell_lines(cell: str, chars: float, is_compact: bool) -> list[str]:
+    """A compact table has each interval under its estimate."""
+    if is_compact and isinstance(cell, Cell) and cell.numbers.get("low") is not None:
+        return re.split(r" (?=\()|(?<=\)) ", cell)
+    return _lines(cell, chars)
 
 
 def _stacked(lines: Sequence[str], align: str, anchor: str) -> str:
@@ -46,23 +60,30 @@ def _stacked(lines: Sequence[str], align: str, anchor: str) -> str:
 
 
 def _figure(cell: str, lines: Sequence[str], align: str) -> str:
+    if cell == NOTHING:
+        return "--"
     text = _stacked(lines, align, "t")
-    return text.replace("-", "$-$") if isinstance(cell, Cell) and cell.numbers else text
+    return text.replace("-", "$-$") if isinstance(cell, Cell) else text
 
 
-def _wrapped(table: Table) -> tuple[list[list[str]], list[list[list[str]]]]:
-    """The lines of each heading and of each cell."""
-    label_chars = min(LABEL_CHARS, (PAGE_CHARS - LABEL_CHARS - GAP_CHARS) / max(1, table.labels) - GAP_CHARS)
+def _wrapped(table: Table, is_compact: bool) -> tuple[list[list[str]], list[list[list[str]]], list[float]]:
+    """The lines of each heading and of each cell, and the width of each column."""
+    longest = COMPACT_LABEL_CHARS if is_compact else LABEL_CHARS
+    label_chars = min(longest, (PAGE_CHARS - longest - GAP_CHARS) / max(1, table.labels) - GAP_CHARS)
     rows = [
-        [_lines(cell, label_chars if index < table.labels else LABEL_CHARS) for index, cell in enumerate(row)]
+        [
+            _cell_lines(cell, label_chars if index < table.labels else longest, is_compact)
+            for index, cell in enumerate(row)
+        ]
         for row in table.rows
     ]
-    headings = []
+    headings, widths = [], []
     for index, name in enumerate(table.columns):
         widest = max((_width(line) for row in rows for line in row[index]), default=0)
-        longest_word = max(map(_width, name.split()), default=0)
-        headings.append(_lines(name, min(LABEL_CHARS, max(widest, longest_word, HEADING_CHARS))))
-    return headings, rows
+        longest_word = max(_width(word.strip()) for word in _words(name))
+        headings.append(_lines(name, min(longest, max(widest, longest_word))))
+        widths.append(GAP_CHARS + max(widest, *map(_width, headings[-1])))
+    return headings, rows, widths
 
 
 def _pages(rows: Sequence[Sequence[Sequence[str]]]) -> list[list[int]]:
@@ -78,29 +99,26 @@ def _pages(rows: Sequence[Sequence[Sequence[str]]]) -> list[list[int]]:
     return pages
 
 
-def as_latex(table: Table, label: str = "table") -> str:
-    """A table too wide or too long for a page goes on in further floats. The first has the label `tab:LABEL`."""
+def _tabular(header: list[str], body: list[list[str]], aligns: str) -> str:
+    """Tabulate's own booktabs format would escape the cells again."""
     from tabulate import DataRow, Line, TableFormat, tabulate
 
-    headings, rows = _wrapped(table)
+    rules = (rf"\begin{{tabular}}{{@{{}}{aligns}@{{}}}}\toprule", r"\midrule", r"\bottomrule\end{tabular}")
+    top, middle, bottom = (Line(rule, "", "", "") for rule in rules)
+    row = DataRow("", "&", r"\\")
+    booktabs = TableFormat(top, middle, None, bottom, row, row, 1, None)
+    return tabulate(body, header, booktabs, stralign=None, disable_numparse=True)
+
+
+def as_latex(table: Table, label: str = "table") -> str:
+    """A table too wide or too long for a page goes on in further floats. The first has the label `tab:LABEL`."""
+    headings, rows, widths = _wrapped(table, is_compact=False)
+    if sum(widths) > PAGE_CHARS + GAP_CHARS:
+        headings, rows, widths = _wrapped(table, is_compact=True)
     aligns = ["l" if index < table.labels else "r" for index in range(len(headings))]
-    columns = zip(headings, *rows, strict=True)
-    widths = [GAP_CHARS + max(_width(line) for lines in column for line in lines) for column in columns]
     parts = [(page, block) for block in table.blocks(widths, PAGE_CHARS + GAP_CHARS) for page in _pages(rows)]
     floats = []
     for part, (page, block) in enumerate(parts, 1):
-        opening = rf"\begin{{tabular}}{{@{{}}{''.join(aligns[index] for index in block)}@{{}}}}\toprule"
-        row_format = DataRow("", "&", r"\\")
-        booktabs = TableFormat(
-            Line(opening, "", "", ""),
-            Line(r"\midrule", "", "", ""),
-            None,
-            Line(r"\bottomrule\end{tabular}", "", "", ""),
-            row_format,
-            row_format,
-            1,
-            None,
-        )
         header = [_stacked(headings[index], aligns[index], "b") for index in block]
         body = [[_figure(table.rows[at][index], rows[at][index], aligns[index]) for index in block] for at in page]
         caption = " ".join([f"{table.title}.", *table.notes]) if part == 1 else f"{table.title}, continued."
@@ -109,7 +127,7 @@ def as_latex(table: Table, label: str = "table") -> str:
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{latex_text(caption)}}}",
             rf"\label{{tab:{label}{f'-{part}' if part > 1 else ''}}}\smallskip",
-            tabulate(body, header, booktabs, stralign=None, disable_numparse=True),
+            _tabular(header, body, "".join(aligns[index] for index in block)),
             r"\end{table}",
         ]
     return "\n".join([*floats, ""])

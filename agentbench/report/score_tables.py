@@ -92,7 +92,7 @@ def failure_table(entries: Sequence[ArmResults]) -> Table:
     return Table.of(FAILURES, records, ["They count as wrong."], labels=3)
 
 
-def score_tables(entries: Sequence[ArmResults]) -> list[Table]:
+def score_tables(entries: Sequence[ArmResults], depths: Sequence[str] = ()) -> list[Table]:
     """Any failures, the main scores, the further ones, and last the spending."""
     scorer, keys = entries[0].scorer, all_keys(entries)
     main_keys = scorer.main_keys(keys)
@@ -110,7 +110,7 @@ def score_tables(entries: Sequence[ArmResults]) -> list[Table]:
     ]
     notes = section_notes(entries, Section("", "", main_keys, tuple(main_notes(entries))))
     tables = [failure_table(entries), Table.of("Scores", main, notes)]
-    for section in scorer.sections(keys):
+    for section in scorer.sections(keys, depths):
         if not set(section.keys) <= set(main_keys):
             records = [cells(entry, section.keys) for entry in entries]
             tables.append(Table.of(section.title, records, section_notes(entries, section)))

@@ -174,7 +174,8 @@ def test_a_users_benchmark_is_scored_from_its_stored_run_by_any_column(cli):
     assert gap["value"] == 23 and 15 < gap["low"] < 19
     old = found["groups"]["Camera"][2]
     assert [one["value"] for one in (old["score"], *old["scores"].values())] == [0.5, 0.5, 0]
-    said = cli("score", "run").out + cli("compare", "run", *FEW).out
+    said = cli("score", "run", "--by", "camera").out + cli("compare", "run", *FEW).out
+    assert re.search(r"new +single_shot +12 +1.000", said)
     assert "Days to referral" in said and "Accuracy" in said and "FunBench" not in said
 
 

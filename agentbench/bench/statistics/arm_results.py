@@ -9,7 +9,7 @@ from typing import Any
 from agentbench.bench.statistics.attribution import first_wrong_step
 from agentbench.bench.statistics.pairing import refuse_other_kinds
 from agentbench.bench.statistics.pairing import unique_labels as unique_labels
-from agentbench.bench.statistics.reliance import RelianceScorer, weighed
+from agentbench.bench.statistics.reliance import verdicts
 from agentbench.bench.statistics.scored import Scores, Scoresheet
 from agentbench.bench.statistics.totals import Totals
 from agentbench.bench.store.reader import Row, StoredRun
@@ -88,23 +88,7 @@ class ArmResults:
 
     @cached_property
     def verdicts(self) -> dict[str, float | None] | None:
-        """For an arm that weighs the two: the score of the model, which saw the evidence, and that of the evidence."""
-        if all(outcome.by_evidence is None for outcome in self.outcomes):
-            return None
-        both = weighed(self.outcomes)
-        # A model that was asked only where the evidence had nothing to say has no score of its own.
-        asked = [outcome for outcome in self.outcomes if both and outcome.by_model is not None]
-        overruled = sum(bool(outcome.by_model) and outcome.by_model != outcome.chosen for outcome in asked)
-        reliance = Scoresheet.of(RelianceScorer(self.info.data), both).values
-        return {
-            "model": self._overall(outcome.choosing(outcome.by_model) for outcome in self.outcomes) if both else None,
-            "evidence": self._overall(outcome.choosing(outcome.by_evidence) for outcome in self.outcomes),
-            "overruled": share(overruled, len(asked)),
-            **{key[1]: value for key, value in reliance.items()},
-        }
-
-    def _overall(self, outcomes: Iterable[Outcome]) -> float | None:
-        return Scoresheet.of(self.scorer, list(outcomes)).values[OVERALL]
+        return verdicts(self.scorer, self.outcomes)
 
     @cached_property
     def usage(self) -> dict[str, float]:

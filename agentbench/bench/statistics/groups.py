@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentbench.bench.statistics.arm_results import ArmResults, share
-from agentbench.bench.statistics.resampling import estimates
+from agentbench.bench.statistics.resampling import RESAMPLES, estimates
 from agentbench.bench.statistics.scored import Estimate
 from agentbench.bench.suites.outcome import Outcome
 from agentbench.bench.suites.scorer import OVERALL
 from agentbench.core.errors import unknown
 
 FIELDS = ("source", "patient", "split", "eye", "task", "subtask")
+# `--by` takes these on any data. They add nothing where a suite has no such scores.
+USUAL_DEPTHS = ("level", "class")
 # With more groups than this, each is too small for a score with an interval.
 MAX_SCORED_GROUPS = 50
 
@@ -34,9 +36,18 @@ def _group_of(outcome: Outcome, column: str) -> str:
     return str(name or "(none)")
 
 
-def by_column(entries: Sequence[ArmResults], column: str, resamples: int, seed: int) -> list[Group]:
+def by_columns(
+    entries: Sequence[ArmResults], by: Sequence[str], resamples: int = RESAMPLES, seed: int = 0
+) -> dict[str, list[Group]]:
+    """The groups of each name in `by` that is a column, and not a depth of the scores."""
+    own = {name for entry in entries for outcome in entry.outcomes for name, _ in outcome.columns}
+    depths = {*USUAL_DEPTHS, *entries[0].scorer.depths} - own
+    return {name: _by_column(entries, name, own, resamples, seed) for name in by if name not in depths}
+
+
+def _by_column(entries: Sequence[ArmResults], column: str, own: set[str], resamples: int, seed: int) -> list[Group]:
     """A column goes by its name in any case, with spaces or underscores."""
-    names = {name for entry in entries for outcome in entry.outcomes for name, _ in outcome.columns} | set(FIELDS)
+    names = own | set(FIELDS)
     known = {_plain(name): name for name in sorted(names)}
     if column not in names and _plain(column) not in known:
         raise unknown("column", column, [*entries[0].scorer.depths, *names])

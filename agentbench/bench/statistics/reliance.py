@@ -1,10 +1,11 @@
 """How an arm's model and its evidence do when each has the last word, and how far the model follows the evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from agentbench.bench.statistics.scored import Scoresheet
 from agentbench.bench.store.schema import Metric
-from agentbench.bench.suites.outcome import Outcome
-from agentbench.bench.suites.scorer import Key, Scorer
+from agentbench.bench.suites.outcome import Outcome, Texts
+from agentbench.bench.suites.scorer import OVERALL, Key, Scorer
 from agentbench.bench.suites.tally import Score, Tally
 
 FOLLOWS_RIGHT: Key = ("reliance", "follows_right_evidence")
@@ -34,3 +35,24 @@ class RelianceScorer(Scorer):
 
     def metric(self, key: Key) -> Metric:
         return Metric(name=key[1], label=key[1].replace("_", " ").capitalize())
+
+
+def verdicts(scorer: Scorer, outcomes: Sequence[Outcome]) -> dict[str, float | None] | None:
+    """The score of the model, which saw the evidence, and that of the evidence. None for an arm with no evidence."""
+    if all(outcome.by_evidence is None for outcome in outcomes):
+        return None
+    both = weighed(outcomes)
+    # A model that was asked only where the evidence had nothing to say has no score of its own.
+    asked = [outcome for outcome in outcomes if both and outcome.by_model is not None]
+    overruled = sum(bool(outcome.by_model) and outcome.by_model != outcome.chosen for outcome in asked)
+
+    def overall(side: Callable[[Outcome], Texts | None]) -> float | None:
+        return Scoresheet.of(scorer, [outcome.choosing(side(outcome)) for outcome in outcomes]).values[OVERALL]
+
+    reliance = Scoresheet.of(RelianceScorer(scorer.data), both).values
+    return {
+        "model": overall(lambda outcome: outcome.by_model) if asked else None,
+        "evidence": overall(lambda outcome: outcome.by_evidence),
+        "overruled": overruled / len(asked) if asked else None,
+        **{key[1]: value for key, value in reliance.items()},
+    }

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from agentbench.bench.statistics.intervals import TAIL, TINY, mid_p_lower
-from agentbench.bench.statistics.scored import Estimate as Estimate
-from agentbench.bench.statistics.scored import Scored
+from agentbench.bench.statistics.scored import Estimate, Scored
 from agentbench.bench.suites.outcome import Outcome
 from agentbench.bench.suites.scorer import Key, Scorer
 from agentbench.core.image import Array
