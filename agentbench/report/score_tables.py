@@ -8,7 +8,7 @@ from agentbench.bench.statistics.arm_results import ArmResults
 from agentbench.bench.statistics.caveats import COMMON, caveats
 from agentbench.bench.store.reader import StoredRun
 from agentbench.bench.suites.outcome import NO_PROBABILITY, Outcome, probability_sources
-from agentbench.bench.suites.scorer import OVERALL, Key, Section, in_family
+from agentbench.bench.suites.scorer import OVERALL, Key, Section
 from agentbench.core.answer import STATUSES
 from agentbench.report.table import NOTHING, Cell, Table, count, number
 
@@ -41,14 +41,6 @@ def main_notes(entries: Sequence[ArmResults]) -> list[str]:
     if any((entry.verdicts or {}).get("model") is not None for entry in entries):
         notes.append(MODEL_NOTE)
     return notes
-
-
-def sources_of(entries: Sequence[ArmResults]) -> list[str]:
-    return sorted({outcome.source for entry in entries for outcome in entry.outcomes})
-
-
-def keys_of(entries: Sequence[ArmResults], family: str) -> list[Key]:
-    return in_family(all_keys(entries), family)
 
 
 def all_keys(entries: Sequence[ArmResults]) -> set[Key]:

@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from agentbench.bench.statistics.attribution import first_wrong_step
-from agentbench.bench.statistics.pairing import refuse_other_kinds
-from agentbench.bench.statistics.pairing import unique_labels as unique_labels
+from agentbench.bench.statistics.pairing import refuse_other_kinds, unique_labels
 from agentbench.bench.statistics.reliance import verdicts
 from agentbench.bench.statistics.scored import Scores, Scoresheet
 from agentbench.bench.statistics.totals import Totals
@@ -17,7 +16,7 @@ from agentbench.bench.store.schema import Arm, RunInfo
 from agentbench.bench.suites.funbench.official_reader import reread
 from agentbench.bench.suites.outcome import Outcome, probability_sources
 from agentbench.bench.suites.reading import Reading
-from agentbench.bench.suites.scorer import OVERALL, OWN, Key, Scorer, family_summary
+from agentbench.bench.suites.scorer import OVERALL, OWN, Scorer, family_summary
 from agentbench.bench.suites.scorers import scorer_for
 from agentbench.core.errors import unknown
 
@@ -81,10 +80,6 @@ class ArmResults:
     @property
     def values(self) -> Scores:
         return self.sheet.values
-
-    @property
-    def scored(self) -> tuple[Scores, dict[Key, int]]:
-        return self.sheet.values, self.sheet.sizes
 
     @cached_property
     def verdicts(self) -> dict[str, float | None] | None:

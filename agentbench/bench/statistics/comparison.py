@@ -87,10 +87,6 @@ class Comparison:
     def keys(self) -> set[Key]:
         return {key for standing in self.standings for key in standing.scores}
 
-    @property
-    def is_funbench(self) -> bool:
-        return self.entries[0].info.data.kind == "funbench"
-
 
 def compare(
     entries: Sequence[ArmResults], baseline: str | None = None, resamples: int = RESAMPLES, seed: int = 0

@@ -1,7 +1,8 @@
 """What scoring needs of one case in one arm, small enough to hold for every case of a large run."""
 
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from sys import intern
@@ -63,7 +64,7 @@ class Outcome:
     by_evidence: Texts | None
     status: str
     correct: bool | None
-    probabilities: tuple[float, ...] | None
+    probabilities: Sequence[float] | None
     probability_source: str | None
     # The value of each metric that is a mean over cases.
     values: Mapping[str, float]
@@ -101,7 +102,7 @@ class Outcome:
             by_evidence=texts(answer.by_evidence),
             status=intern(status_of(row)),
             correct=row.correct,
-            probabilities=tuple(by_letter.get(letter, 0.0) for letter in letters) if by_letter else None,
+            probabilities=array("d", [by_letter.get(letter, 0.0) for letter in letters]) if by_letter else None,
             probability_source=(answer.probability_source or "the graph") if by_letter else None,
             values=row.result.metrics or NOTHING,
             labels=NOTHING,

@@ -48,6 +48,9 @@ class Score:
     def counting(self, cases: float) -> "Score":
         return replace(self, n=np.array([cases], float))
 
+    def without_interval(self) -> "Score":
+        return replace(self, clusters=np.zeros(len(self.clusters)))
+
     def by_chance(self, chance: float) -> "Score":
         return replace(self, chance=np.array([chance], float))
 
@@ -130,7 +133,7 @@ class Tally:
         self.column = self.cluster + self.arm * self.clusters
         self.groups = 0
         self._cluster_sizes: list[Array] = []
-        self._entries: list[tuple[Array, Array, Array]] = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+        self._entries: list[tuple[Array, Array, Array]] = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))]
 
     def places_by(self, name: Callable[[Outcome], str], places: ArrayLike | None = None) -> dict[str, Array]:
         found: dict[str, list[int]] = {}
@@ -163,7 +166,8 @@ class Tally:
         groups = np.asarray(groups, int)
         places = np.asarray(places, int)
         rows = slice(self.groups, self.groups + count)
-        self._entries.append((groups + self.groups, self.column[places], np.asarray(values, float)))
+        cell = (groups + self.groups).astype(np.int32), self.column[places].astype(np.int32)
+        self._entries.append((*cell, np.asarray(values, float)))
         self.groups += count
 
         entries = np.bincount(groups, minlength=count).astype(float)

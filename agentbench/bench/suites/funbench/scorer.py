@@ -18,6 +18,8 @@ from agentbench.core.image import Array
 from agentbench.core.words import some
 
 SENSITIVITY_ONLY = "L1a"
+# With fewer, a sample has likely missed some of a subtask's classes, which no interval allows for.
+QUESTIONS_AN_OPTION = 2
 RATES = {"Se": "sensitivity", "Sp": "specificity"}
 NAMES = {
     "L1": "modality",
@@ -148,10 +150,14 @@ def _task_scores(tally: Tally, task: str, places: Array) -> dict[Key, Score]:
             scores |= {(family, f"{subtask}: {text}"): score.entry(number) for family, score in families.items()}
         is_defined = len(classes.texts) > 1 or task == SENSITIVITY_ONLY
         counted = [classes.counted(by_class)] if is_defined else []
-        scores["subtask", subtask] = mean_of(counted).counting(len(own) / tally.arms)
-        files.append(scores["subtask", subtask])
+        questions = len(own) / tally.arms
+        file = mean_of(counted).counting(questions)
+        if questions < QUESTIONS_AN_OPTION * len(tally.outcomes[own[0]].options):
+            file = file.without_interval()
+        scores["subtask", subtask] = file
+        files.append(file)
         if is_ranked and is_defined:
-            rankings.append(mean_of([classes.counted(classes.auc())]).counting(len(own) / tally.arms))
+            rankings.append(mean_of([classes.counted(classes.auc())]).counting(questions))
     scores["task", task] = mean_of(files)
     if rankings and not np.isnan(mean_of(rankings).variance).all():
         scores["auc", task] = mean_of(rankings)

@@ -24,7 +24,6 @@ from agentbench.bench.suites.scorer import OVERALL, OWN, Key, Scorer, Section, V
 from agentbench.bench.suites.tally import Score, Tally, mean_of
 
 AT_A_GLANCE = ("balanced_accuracy", "sensitivity", "specificity", "auc")
-METRICS = {name: metric.label for name, metric in GLAUCOMA_METRICS.items()}
 
 
 class GlaucomaScorer(Scorer):
