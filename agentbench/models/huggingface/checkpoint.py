@@ -1,5 +1,7 @@
 """Finds a Hugging Face checkpoint, and says exactly which one it is, without loading it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -33,6 +35,16 @@ def revision(name: str, wanted: str | None = None) -> str:
         ) from None
 
 
+@contextmanager
+def load_errors(name: str, hint: str = "") -> Iterator[None]:
+    """Turn what transformers raises for a checkpoint that it cannot load into one line."""
+    try:
+        yield
+    except (OSError, ValueError, ImportError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:240]
+        raise InputError(f"{name} did not load as a vision-language model: {cause}{hint}") from None
+
+
 def folder_digest(folder: Path) -> str:
     files = sorted(path for path in folder.iterdir() if path.is_file())
     return json_digest({path.name: _sampled_digest(path, path.stat().st_mtime_ns) for path in files})
@@ -44,8 +56,11 @@ def _sampled_digest(path: Path, modified: int) -> str:
     size = path.stat().st_size
     if size < 2**26:
         return file_digest(path)
+    samples = []
     with path.open("rb") as stream:
-        samples = [(stream.seek(size * part // 1024), stream.read(4096).hex()) for part in range(1024)]
+        for part in range(1024):
+            place = stream.seek(size * part // 1024)
+            samples.append((place, stream.read(4096).hex()))
     return json_digest([size, samples])
 
 

@@ -18,7 +18,7 @@ from agentbench.core.model_back_end import BackEnd
 from agentbench.core.model_trials import trial_request
 from agentbench.core.reader.thinking import has_thinking
 from agentbench.models.huggingface.batching import Batcher
-from agentbench.models.huggingface.checkpoint import OFFLINE_HINT, adapter_identity, revision
+from agentbench.models.huggingface.checkpoint import OFFLINE_HINT, adapter_identity, load_errors, revision
 
 if TYPE_CHECKING:
     from agentbench.models.huggingface.generation import Generator
@@ -103,13 +103,8 @@ class InProcessModel(BackEnd):
         # Files that are named by their commit come from the cache, without a request for each.
         commit = None if Path(settings.target).is_dir() else self._identity["revision"]
         options = self.engine.model_dump(include={"dtype", "image_splitting", "device_map"})
-        try:
+        with load_errors(settings.name, f"; {OFFLINE_HINT}"):
             model, processor = load_model(settings.target, revision=commit, adapter=settings.adapter, **options)
-        except (OSError, ValueError, ImportError, RuntimeError) as error:
-            cause = " ".join(str(error).split())[:240]
-            raise InputError(
-                f"{settings.name} did not load as a vision-language model: {cause}; {OFFLINE_HINT}"
-            ) from None
         for name in self._template:
             if not re.search(rf"\b{re.escape(name)}\b", str(processor.chat_template)):
                 raise InputError(f"{settings.label}: its chat template has no option {name}")

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from agentbench.bench.experiment.resolve import ADAPTER_RECORD
@@ -18,8 +17,8 @@ from agentbench.core.errors import InputError, invalid, missing_extra
 from agentbench.core.files import json_digest, read_text, write_whole
 from agentbench.core.image import Array, load_picture
 from agentbench.core.model import Message
-from agentbench.models.huggingface.checkpoint import revision
-from agentbench.models.huggingface.loading import chat_text, load_model
+from agentbench.models.huggingface.checkpoint import load_errors, revision
+from agentbench.models.huggingface.loading import chat_text, encode, load_model
 from agentbench.tools.imaging.encoder import mixed_precision
 from agentbench.training.card import Job, Say
 from agentbench.training.examples import equal_strata
@@ -27,13 +26,16 @@ from agentbench.training.recipes.calibration import require_both_classes
 from agentbench.training.recipes.reasoner_examples import EXAMPLES
 
 # vLLM loads adapters up to rank 16 unless told otherwise.
-STEPS, RANK, RATE = 110, 16, 6e-4
+RANK = 16
+STEPS = 110
+RATE = 6e-4
 SAVE_EVERY = 10
 CHECKPOINT = "checkpoint.pt"
 # The language model's attention and feed-forward layers. The vision tower stays frozen.
 TUNED = r"(?!.*(vision|visual|connector|projector)).*\.(q|k|v|o|gate|up|down)_proj"
 # The diagnosis is a few tokens among a hundred that copy the evidence, so it is weighted up.
-DIAGNOSIS_TOKENS, DIAGNOSIS_WEIGHT = 5, 25.0
+DIAGNOSIS_TOKENS = 5
+DIAGNOSIS_WEIGHT = 25.0
 
 
 class _Example(BaseModel):
@@ -54,10 +56,11 @@ def train_reasoner(job: Job, say: Say) -> str:
         raise InputError(f"--model {job.model}: only an hf: model can be tuned")
     examples = [pair for path in job.data for pair in _read(path / EXAMPLES if path.is_dir() else path)]
     require_both_classes(job, [example.glaucoma for _, example in examples])
-    name, steps = job.model.removeprefix("hf:"), job.steps or STEPS
+    name = job.model.removeprefix("hf:")
+    steps = job.steps or STEPS
     key = json_digest([[example.model_dump() for _, example in examples], revision(name), steps, job.seed])
     saved = _checkpoint(job.out / CHECKPOINT, key)
-    base, processor = load_model(name)
+    base, processor = _loaded(name, job.device_map)
     torch.manual_seed(job.seed)
     model = peft.get_peft_model(base, peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=TUNED))
     tuned = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -66,18 +69,21 @@ def train_reasoner(job: Job, say: Say) -> str:
         peft.set_peft_model_state_dict(model, saved["adapter"])
         optimiser.load_state_dict(saved["optimiser"])
         say(f"resuming after step {saved['step']}")
-    order, losses = _pairs([example for _, example in examples], steps, job.seed), []
+    order = _pairs([example for _, example in examples], steps, job.seed)
+    losses = []
     for step in range(saved["step"] + 1 if saved else 1, steps + 1):
         optimiser.param_groups[0]["lr"] = RATE * min(1, step / 10) * (0.52 + 0.48 * math.cos(math.pi * step / steps))
         optimiser.zero_grad()
         for index in order[step - 1]:
-            (loss := _loss(model, processor, *examples[index])).backward()
+            loss = _loss(model, processor, *examples[index])
+            loss.backward()
             losses.append(loss.item())
         torch.nn.utils.clip_grad_norm_(tuned, 1.0)
         optimiser.step()
         if step % SAVE_EVERY == 0:
             state = {"adapter": peft.get_peft_model_state_dict(model), "optimiser": optimiser.state_dict()}
-            torch.save({"key": key, "step": step, **state}, buffer := io.BytesIO())
+            buffer = io.BytesIO()
+            torch.save({"key": key, "step": step, **state}, buffer)
             write_whole(job.out / CHECKPOINT, buffer.getvalue())
             say(f"step {step}/{steps}, loss {np.mean(losses[-2 * SAVE_EVERY :]):.3f}")
     seen = [examples[index][1] for index in np.unique(order)]
@@ -88,9 +94,18 @@ def train_reasoner(job: Job, say: Say) -> str:
     )
 
 
+def _loaded(name: str, device_map: str | None) -> tuple[Any, Any]:
+    with load_errors(f"hf:{name}"):
+        model, processor = load_model(name, device_map=device_map)
+    if not hasattr(processor, "tokenizer"):
+        raise InputError(f"--model hf:{name}: is text-only, and the reasoner is tuned on images")
+    return model, processor
+
+
 def _pairs(examples: list[_Example], steps: int, seed: int) -> Array:
     """For each step, an eye of each diagnosis. Alone, an example would only pull the model to its own answer."""
-    rng, truth = np.random.default_rng(seed), np.array([example.glaucoma for example in examples])
+    rng = np.random.default_rng(seed)
+    truth = np.array([example.glaucoma for example in examples])
     chances = equal_strata([example.source for example in examples], truth)
     sides = [chances * members / (chances * members).sum() for members in (truth, ~truth)]
     return np.transpose([rng.choice(len(examples), steps, p=side) for side in sides])
@@ -99,12 +114,15 @@ def _pairs(examples: list[_Example], steps: int, seed: int) -> Array:
 def _read(path: Path) -> list[tuple[Path, _Example]]:
     examples = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not line.strip():
+            continue
         try:
-            examples += [(path.parent / (one := _Example.model_validate_json(line)).image, one)] if line.strip() else []
+            example = _Example.model_validate_json(line)
         except ValidationError as error:
             raise invalid(f"{path}, row {number}", error) from None
-        if examples and not examples[-1][0].is_file():
-            raise InputError(f"{path}, row {number}: {examples[-1][1].image} not found")
+        if not (path.parent / example.image).is_file():
+            raise InputError(f"{path}, row {number}: {example.image} not found")
+        examples.append((path.parent / example.image, example))
     return examples
 
 
@@ -124,17 +142,12 @@ def _loss(model: Any, processor: Any, image: Path, example: _Example) -> torch.T
     picture = load_picture(image)
     opening = chat_text(processor, [Message(example.prompt, (picture,))])
     reply = (" " if opening.endswith(":") else "") + example.target + processor.tokenizer.eos_token
-    start = processor.tokenizer.bos_token
-    inputs = processor(
-        text=[opening + reply],
-        images=[[Image.fromarray(picture.pixels)]],
-        return_tensors="pt",
-        add_special_tokens=not (start and opening.startswith(start)),
-    ).to(model.device)
+    inputs = encode(processor, [opening + reply], [[picture]]).to(model.device)
     length = len(processor.tokenizer(reply, add_special_tokens=False)["input_ids"])
     with mixed_precision():
         logits = model(**inputs, logits_to_keep=length + 1, use_cache=False).logits[0, -length - 1 : -1]
-    losses = torch.nn.functional.cross_entropy(logits.float(), inputs["input_ids"][0, -length:], reduction="none")
+    targets = inputs["input_ids"][0, -length:].to(logits.device)
+    losses = torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none")
     return (losses.sum() + (DIAGNOSIS_WEIGHT - 1) * losses[-DIAGNOSIS_TOKENS:].sum()) / length
 
 
