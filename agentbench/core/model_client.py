@@ -91,11 +91,6 @@ class ModelClient:
             self.thinking = Thinking(0)
         if self.model.text_only:
             self.warn("is text-only, and is sent no image.")
-        if "tools" in self._probed and not self.abilities & {"tools", "choice"}:
-            self.warn(
-                "makes no tool calls and cannot be held to a list, so an agent on it uses only the tools that it "
-                "happens to name, and may be no agent at all."
-            )
 
     def warn(self, predicate: str) -> None:
         """Add a sentence about this model to `warnings`, once."""

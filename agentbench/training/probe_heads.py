@@ -1,12 +1,13 @@
 """The probe's linear heads: what each is fitted to say, and its answers."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy.special import softmax
 
-from agentbench.agents.fundus.topics import NOTHING, grade_in, says
+from agentbench.agents.fundus.options import HEALTHY, grade_in
 from agentbench.bench.items import Item
 from agentbench.core.answer import Answer
 from agentbench.core.case import LETTERS
@@ -31,10 +32,12 @@ def _meaning(item: Item, option: str) -> str:
     task = item.reference.task
     text = option.strip().lower()
     if task == "L2a":
-        return "disc on the left" if ("disc" in text) == says(r"\bleft", item.question.text) else "disc on the right"
+        asks_left = bool(re.search(r"\bleft", item.question.text.lower()))
+        return "disc on the left" if ("disc" in text) == asks_left else "disc on the right"
     if task == "L4c":
-        return f"grade {grade_in(text)}"
-    if task in ("L4b", "L4d") and says(NOTHING, text):
+        grade = grade_in(text)
+        return text if grade is None else f"grade {grade}"
+    if task in ("L4b", "L4d") and (text.startswith("no ") or HEALTHY.fullmatch(text)):
         return NORMAL
     if task != "L4b":
         return text

@@ -242,11 +242,6 @@ def test_a_text_only_model_can_fill_a_role_and_is_sent_no_image(server):
     assert answer.status == "answered" and not images_of(server.requests[0]) and "images" not in case.context.abilities
 
 
-def test_an_agent_on_a_model_without_tools_or_choices_is_warned_of(server):
-    _, case = answered({"name": "openai:m", "base_url": server.url}, probe_abilities=True)
-    assert "may be no agent at all" in case.client.warnings[0]
-
-
 def test_a_reply_past_the_limit_is_dropped_as_it_comes(server):
     sent = []
 
