@@ -79,7 +79,7 @@ class Tool(Generic[Result]):
     def parameters(self) -> dict[str, Any]:
         """The JSON schema of the arguments that a model may pass."""
         schema = self.arguments.model_json_schema() if self.arguments else {}
-        kept = {key: schema[key] for key in ("required", "$defs") if key in schema}
+        kept: dict[str, Any] = {key: schema[key] for key in ("required", "$defs") if key in schema}
         return {"type": "object", "properties": schema.get("properties", {}), **kept}
 
     def checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:

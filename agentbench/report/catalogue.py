@@ -1,5 +1,6 @@
 """What there is to choose from, and where FunBench's sources are to be had."""
 
+from collections.abc import Callable
 from typing import Any, get_args
 
 from agentbench.agents.prompts import check_prompts
@@ -39,7 +40,7 @@ def sources_table(prepared: Prepared) -> Table:
 
 def catalogue(kind: str | None = None) -> list[Table]:
     """A table for each kind of choice, or for the one that is named."""
-    sections = {
+    sections: dict[str, Callable[[], dict[str, str]]] = {
         "graphs": _graphs,
         "models": _models,
         "budgets": lambda: {name: str(budget) for name, budget in BUDGETS.items()},

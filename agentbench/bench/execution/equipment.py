@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from agentbench.bench.execution.executor import Ledgers, Ready, Say, WorkerConfig
 from agentbench.bench.execution.tool_versions import tool_versions
@@ -22,8 +23,14 @@ class Equipment:
         self._config = config
         self._workflows = {arm.graph: find_workflow(arm.graph) for arm in config.arms.values()}
         self.graphs = {place: self._workflows[arm.graph].compiled(arm.options) for place, arm in config.arms.items()}
-        options = {"cache": config.cache, "concurrency": config.concurrency, "outage_seconds": config.outage_seconds}
-        clients = {label: make_client(settings, said=said, **options) for label, settings in config.models.items()}
+        connect = partial(
+            make_client,
+            cache=config.cache,
+            concurrency=config.concurrency,
+            outage_seconds=config.outage_seconds,
+            said=said,
+        )
+        clients = {label: connect(settings) for label, settings in config.models.items()}
         self.clients = {label: client for label, client in clients.items() if client}
         self._warned: set[str] = set()
 

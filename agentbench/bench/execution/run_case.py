@@ -71,7 +71,11 @@ async def _watched(work: Coroutine[Any, Any, None], recording: Recording, timeou
     """Runs the graph, and gives it up once it has worked for `timeout` seconds outside its model calls."""
     loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
     ended = loop.create_future()
-    task.add_done_callback(lambda _: ended.done() or ended.set_result(None))
+    timer: asyncio.TimerHandle
+
+    def end(task: object) -> None:
+        if not ended.done():
+            ended.set_result(None)
 
     def tick(busy: float) -> None:
         nonlocal timer
@@ -81,6 +85,7 @@ async def _watched(work: Coroutine[Any, Any, None], recording: Recording, timeou
         elif not ended.done():
             ended.set_exception(Hung(timeout))
 
+    task.add_done_callback(end)
     timer = loop.call_later(WATCHDOG_TICK_SECONDS, tick, 0.0)
     try:
         await ended

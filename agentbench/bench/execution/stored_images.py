@@ -3,6 +3,7 @@
 import asyncio
 import io
 from collections.abc import Hashable
+from functools import partial
 
 from PIL import Image
 
@@ -62,7 +63,7 @@ class StoredImages:
             if len(picture.png()) <= LARGEST_PNG:
                 files[f"{digest}.png"] = picture.png()
             else:
-                files[f"{digest}.webp"] = await picture.derive("webp", lambda p=picture: compute(_lossless_webp, p))
+                files[f"{digest}.webp"] = await picture.derive("webp", partial(compute, _lossless_webp, picture))
         files |= {f"{digest}.jpg": jpeg for digest, jpeg in (self._shown | recording.overlays).items()}
         new = {name: content for name, content in files.items() if name not in self._handed_out}
         self._handed_out.update(new)

@@ -51,9 +51,8 @@ def refuse_other_model(folder: Path, model: str, stored: dict[str, Any], wanted:
 
 def _refuse_other_settings(folder: Path, db: sqlite3.Connection, stored: RunInfo, wanted: RunInfo) -> None:
     """What a user typed comes first, since that makes the clearest complaint."""
-    limits = [info.config.get("limit") for info in (stored, wanted)]
-    if limits[1] is not None and wanted.data.cases < stored.data.cases:
-        _refuse_change(folder, *limits, place=" limit")
+    if wanted.config.get("limit") is not None and wanted.data.cases < stored.data.cases:
+        _refuse_change(folder, stored.config.get("limit"), wanted.config.get("limit"), " limit")
     models = {model for arm in stored.arms for model in arm.models}
     used = {name for (name,) in db.execute("SELECT DISTINCT value FROM results, json_each(result, '$.weights')")}
     timed_out = "SELECT 1 FROM results, json_each(result, '$.limits_hit') WHERE value = 'seconds' LIMIT 1"
@@ -85,8 +84,8 @@ def _case_numbers(
     old_limit = stored.config.get("limit")
     may_grow = old_limit is not None and old_limit != wanted.config.get("limit")
     if wanted.data.cases <= stored.data.cases or not may_grow:
-        described = (info.data.model_dump(include={"name", "cases", "digest"}) for info in (stored, wanted))
-        _refuse_change(folder, *described, place=" data")
+        before, now = (info.data.model_dump(include={"name", "cases", "digest"}) for info in (stored, wanted))
+        _refuse_change(folder, before, now, " data")
         return {}
     old = dict(db.execute("SELECT id, number FROM cases"))
     numbers = {old[item.id]: number for number, item in enumerate(items) if item.id in old}
