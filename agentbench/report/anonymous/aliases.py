@@ -11,7 +11,7 @@ from agentbench.core.registry import DEFAULT_MODEL, NO_MODEL
 from agentbench.tools.imaging.networks import SHIPPED
 
 # Sets whose questions are published, or are worded by agentbench.
-PUBLIC_WORDING = ("FunBench", "own questions", "OmniMedVQA", "GMAI-MMBench", "PMC-VQA")
+PUBLIC_WORDING = ("FunBench", "own questions")
 PUBLIC_DATA = frozenset(
     {*PUBLIC_WORDING, *SOURCES, "built-in sample", "ACRIMA", "Drishti-GS", "ODIR", "PAPILA", "REFUGE", "REFUGE2"}
 )

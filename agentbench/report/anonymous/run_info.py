@@ -47,12 +47,13 @@ def safe_info(info: RunInfo, aliases: Aliases, withheld: int) -> RunInfo:
         aliases.weights(name): Trained(digest=trained.digest, sources=tuple(map(aliases.source, trained.sources)))
         for name, trained in info.weights.items()
     }
+    models = {aliases.model(name): _numbers(own) | {"other settings": "withheld"} for name, own in info.models.items()}
     return RunInfo(
         **{name: getattr(info, name) for name in CLOSED_INFO},
         data=_safe_data(info.data, notes, aliases),
         arms=_safe_arms(info.arms, aliases),
         reader=aliases.of("reading", info.reader, READERS),
-        models={aliases.model(name): _numbers(identity) for name, identity in info.models.items()},
+        models=models,
         weights=weights,
         code={aliases.of("code", name): digest for name, digest in info.code.items()},
         config=_numbers(info.config),
