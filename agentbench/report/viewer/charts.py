@@ -99,7 +99,9 @@ def _roc(arms: Sequence[ArmCases], positive: str) -> Chart:
         false, true = roc_curve(truth, scores, np.ones((1, len(truth))))
         # Rounding leaves at most a few thousand corners, however many cases there are.
         line = np.unique(np.round([false[0], true[0]], 3).T, axis=0).tolist()
-        series.append(arm.series(f"AUC {auc(truth, scores)[0]:.3f} ({probability_source(arm.entry)})", [point], line))
+        series.append(
+            arm.series(f"AUC {auc(truth, scores)[0]:.3f} ({probability_source(arm.outcomes)})", [point], line)
+        )
     about = "A point is the arm's own answers, and opens the wrong ones. A curve is its probabilities."
     return _chart(series, ("1 \u2212 specificity", UNIT), ("Sensitivity", UNIT), DIAGONAL, about)
 
@@ -120,7 +122,7 @@ def _calibration(arms: Sequence[ArmCases], positive: str, name: str) -> Chart:
                 {"x": x, "y": y, "about": f"{arm.entry.label}: n = {(bins == place).sum():,}", "cases": cases}
             )
         if points:
-            series.append(arm.series(probability_source(arm.entry), points, [[one["x"], one["y"]] for one in points]))
+            series.append(arm.series(probability_source(outcomes), points, [[one["x"], one["y"]] for one in points]))
     about = "No arm is told the prevalence, so the two classes are weighted alike."
     return _chart(series, (f"Predicted probability of {name}", UNIT), ("Observed share", UNIT), DIAGONAL, about)
 

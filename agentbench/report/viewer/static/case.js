@@ -96,6 +96,6 @@ async function casePage(meta, id, query) {
       el("p", { class: "soft", id: "case-id" }, id),
       asked && questionFacts(asked)),
     el("div", { class: "bar switches screen" }, stages.switches()),
-    el("div", { class: "columns" }, cards),
+    el("div", { class: meta.review ? "columns single" : "columns" }, cards),
   ];
 }
