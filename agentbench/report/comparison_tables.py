@@ -87,11 +87,17 @@ def _by_key(comparison: Comparison, section: Section) -> Table:
             {
                 section.heading: having[0].entry.scorer.metric(key).label,
                 "n": f"{counts[0]:,} to {counts[-1]:,}" if counts[1:] else f"{counts[0]:,}",
-                "Chance": str(number(having[0].chance.get(key))),
+                "Chance": str(number((defined or having)[0].chance.get(key))),
                 **{arm_name(standing.entry): _score_cell(standing, key) for standing in comparison.standings},
             }
         )
-    return Table.of(section.title, records, section_notes(comparison.entries, section), across="arm")
+    notes = section_notes(comparison.entries, section)
+    shown = [
+        standing.scores[key] for standing in comparison.standings for key in section.keys if key in standing.scores
+    ]
+    if any(score.value is not None and score.low is None for score in shown):
+        notes.append("A score with no interval rests on too few questions or patients for an honest one.")
+    return Table.of(section.title, records, notes, across="arm")
 
 
 def _difference_cells(contrast: Contrast, key: Key) -> dict[str, str]:

@@ -200,13 +200,13 @@ def test_no_clinical_step_is_blamed_for_a_missing_answer(status, step):
 def test_an_arm_is_ranked_by_the_probability_of_whoever_decided(answer, auc):
     rows = [answering(eye(n, n > 1, "B", Findings(glaucoma_probability=n / 4)), **answer) for n in range(4)]
     found = scores(rows, GlaucomaScorer)
-    assert (found.get(("s", "auc")), found["s", "tools_auc"]) == (auc, 1)
+    assert (found["s", "auc"], found["s", "tools_auc"]) == (auc, 1)
 
 
 def test_a_case_with_no_answer_gives_an_arm_no_auc():
     rows = [answering(eye(n, n > 1, "B", Findings(glaucoma_probability=n / 4)), from_reply=True) for n in range(4)]
     rows[0] = answering(rows[0], letters=(), from_reply=False, status="budget_exhausted")
-    assert ("s", "auc") not in scores(rows, GlaucomaScorer)
+    assert scores(rows, GlaucomaScorer)["s", "auc"] is None
 
 
 def test_where_a_guarded_arms_model_decides_its_answer_ranks_the_case():

@@ -254,3 +254,19 @@ def test_a_model_reads_what_strict_could_not_and_its_share_is_shown(cli, server)
         "The reader model:openai:m read 1 of the 1 replies that strict could not (10.0% of all cases)."
     ]
     assert "model:SPEC" in cli.refused("score", "run", "--reader", "modle")
+
+
+@pytest.mark.parametrize("kind", ["glaucoma", "funbench", "questions"])
+def test_an_arm_with_no_result_yet_has_no_score(cli, kind):
+    store("run", {"single_shot": clinic(count=6), "late": []}, kind)
+    found = cli("compare", "run", "--json", *FEW, code=1).json
+    assert [one["overall"] for one in found["arms"]] == [1, None] and found["differences"] == []
+    assert "late (incomplete)" in cli("compare", "run", *FEW, code=1).out + cli("score", "run", code=1).out
+
+
+def test_unlabelled_eyes_have_no_score_and_no_conclusion(cli):
+    unknown = {"truth": None, "glaucoma": None}
+    rows = [replace(one, reference=one.reference.model_copy(update=unknown)) for one in measured(clinic(count=6))]
+    store("run", {"single_shot": rows, "agent": rows})
+    found = cli("compare", "run", "--json", *FEW).json
+    assert [one["overall"] for one in found["arms"]] == [None, None] and found["conclusions"] == []

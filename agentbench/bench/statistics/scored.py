@@ -94,25 +94,24 @@ class Scored:
 
 @dataclass(frozen=True)
 class Scoresheet:
-    """An arm's scores without intervals. `shortfall` is about the most by which the overall one runs low."""
+    """An arm's scores without intervals. `shortfalls` has about the most by which each runs low."""
 
     values: Scores
     sizes: dict[Key, int]
     chance: Scores
-    shortfall: float
+    shortfalls: Scores
 
     @classmethod
     def of(cls, scorer: Scorer, outcomes: Sequence[Outcome]) -> "Scoresheet":
         scored = Scored(scorer, outcomes)
         sizes = {key: round(n) for key, n in zip(scored.keys, scored.n.tolist(), strict=True)}
         values = scored.under(np.ones((scored.tally.clusters, 1)))[:, 0]
-        shortfall = scored.by_key(scored.shortfall).get(OVERALL) or 0.0
-        return cls(scored.by_key(values), sizes, scored.by_key(scored.chance), shortfall)
+        return cls(scored.by_key(values), sizes, scored.by_key(scored.chance), scored.by_key(scored.shortfall))
 
     @property
     def corrected(self) -> float | None:
         """About what the overall score would be on many more questions. None where it runs low by nothing of note."""
-        overall = self.values[OVERALL]
-        if overall is None or self.shortfall < NOTABLE_SHORTFALL:
+        overall, shortfall = self.values[OVERALL], self.shortfalls[OVERALL] or 0
+        if overall is None or shortfall < NOTABLE_SHORTFALL:
             return None
-        return overall + float(bias_of_h(np.array(overall), np.array(self.shortfall)))
+        return overall + float(bias_of_h(np.array(overall), np.array(shortfall)))

@@ -53,15 +53,17 @@ def _diagnosis(tally: Tally, places: Array) -> dict[str, Score]:
         "precision": tally.mean(places[alarms], truth[alarms]).by_chance(truth.mean()).counting(cases),
         "recall": sensitivity,
     }
-    if not has_both:
-        return scores
-    if has_probabilities(tally, places):
+    measured = np.array([outcome.values.get(TOOLS_PROBABILITY, np.nan) for outcome in outcomes])
+    has_measured = tally.every_arm_has(places[~np.isnan(measured)])
+    is_ranked = has_probabilities(tally, places)
+    if has_measured or is_ranked:
+        scores["auc"] = scores["sensitivity_at_95_specificity"] = mean_of([]).counting(cases)
+    if has_both and is_ranked:
         ranks = ranked_scores(truth, np.array([rank_of(outcome, GLAUCOMA_ANSWER) for outcome in outcomes]))
         scores["auc"] = ranking(tally, 1, np.zeros(len(places), int), places, truth, ranks).counting(cases)
         at_target = _sensitivity_at_target(tally, places, truth, ranks, sensitivity)
         scores["sensitivity_at_95_specificity"] = at_target.counting(cases)
-    measured = np.array([outcome.values.get(TOOLS_PROBABILITY, np.nan) for outcome in outcomes])
-    if tally.every_arm_has(places[~np.isnan(measured)]):
+    if has_both and has_measured:
         ranks = ranked_scores(truth, measured)
         scores["tools_auc"] = ranking(tally, 1, np.zeros(len(places), int), places, truth, ranks).counting(cases)
     return scores
