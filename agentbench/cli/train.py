@@ -11,7 +11,6 @@ from agentbench.cli.console import say
 ENCODER_HELP = "shipped, timm:NAME, hf:ID_OR_FOLDER (an MLLM gives its vision tower) or retfound:FILE."
 RECIPES = {
     "landmarks": "landmarks:train_landmarks",
-    "orientation": "orientation:train_orientation",
     "disc": "disc:train_disc",
     "outline": "outline:train_outline",
     "calibration": "calibration:recalibrate",

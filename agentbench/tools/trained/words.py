@@ -1,6 +1,7 @@
 """The words by which questions and manifests name a finding."""
 
 import re
+from functools import lru_cache
 
 # The first of each is the name of the finding. Each means all of that finding, and no mere kind of it.
 SYNONYMS = (
@@ -47,6 +48,8 @@ SPELLINGS = {
 }
 
 
+# A benchmark asks the same few questions, with the same options, many thousands of times.
+@lru_cache(maxsize=4096)
 def plain(text: str) -> str:
     """Lower-case words in one spelling, with single spaces and no punctuation."""
     text = " ".join(re.findall(r"[^\W_]+", text.lower()))

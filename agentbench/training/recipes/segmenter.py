@@ -20,11 +20,10 @@ from agentbench.tools.trained.words import plain
 from agentbench.training.card import Job, Rows, Say, markdown_table, save_card, save_network
 from agentbench.training.examples import THUMBNAIL_PX, assign_folds, examples_of, training_items
 from agentbench.training.fit import fit, to_onnx
-from agentbench.training.recipes.classifier_data import MASK_ENDING, scope_of, tool_name
+from agentbench.training.recipes.classifier_data import MASK_ENDING, load_labelled, scope_of, tool_name
 from agentbench.training.recipes.segmenter_data import (
     checked_table,
     groups_to_check,
-    load_masked,
     masks_of,
     shares_found,
 )
@@ -50,7 +49,7 @@ LIMITS = """- It knows only what its masks mark, and cannot tell kinds that shar
 
 
 def train_segmenter(job: Job, say: Say) -> str:
-    items = training_items(job.data, load_masked)
+    items = training_items(job.data, load_labelled)
     columns = _columns(job, items)
     classes = [name + REGION if name in Findings.model_fields else name for name in columns]
     masked = [item for item in items if masks_of(item).keys() >= set(columns)]
