@@ -9,9 +9,9 @@ from typing import Any
 
 from agentbench.agents.findings import Findings
 from agentbench.agents.glaucoma.report import write_report
+from agentbench.bench.execution.bookkeeper import Watcher
 from agentbench.bench.execution.one_case import one_case
 from agentbench.bench.execution.runner import run_plan
-from agentbench.bench.execution.tally import Watcher
 from agentbench.bench.experiment.config import make_experiment
 from agentbench.bench.experiment.objects import objects_named
 from agentbench.bench.experiment.plan import make_plan

@@ -33,8 +33,8 @@ def apart(work: Callable[..., Any], *arguments: object) -> Any:
 
 def ours(out: Path, url: str, graph: str, data: dict[str, Path]) -> float:
     """Cases a second, from the model being ready to the last result being stored."""
+    from agentbench.bench.execution.bookkeeper import Watcher
     from agentbench.bench.execution.runner import run_plan
-    from agentbench.bench.execution.tally import Watcher
     from agentbench.bench.experiment.config import make_experiment
     from agentbench.bench.experiment.plan import make_plan
     from agentbench.bench.store.reader import StoredRun

@@ -90,8 +90,8 @@ def run(
           --model openai:NAME --base-url http://localhost:8000/v1
     """
     flags = {name: value for name, value in locals().items() if value is not False and value != []}
+    from agentbench.bench.execution.bookkeeper import Watcher
     from agentbench.bench.execution.runner import run_plan
-    from agentbench.bench.execution.tally import Watcher
     from agentbench.bench.experiment.config import make_experiment, settings_of
     from agentbench.bench.experiment.estimate import THINKING_NOTE, estimate
     from agentbench.bench.experiment.plan import make_plan

@@ -30,7 +30,7 @@ class Overlay:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolOutcome:
     """`found` is the result, or the reason why the tool declined. `seconds` is what computing it took.
 
     `key` is text if the outcome may be kept across runs.
@@ -56,11 +56,11 @@ class ToolCache:
     def __init__(self, store: ToolStore | None = None, computing: Iterable[Tool[Any]] = ()) -> None:
         self._store = store
         self._computing = set(computing)
-        self._work: OrderedDict[Hashable, asyncio.Future[Outcome]] = OrderedDict()
+        self._work: OrderedDict[Hashable, asyncio.Future[ToolOutcome]] = OrderedDict()
 
     async def outcome(
-        self, tool: Tool[Any], scene: Scene, needed: Sequence[Outcome | None], arguments: Mapping[str, Any]
-    ) -> Outcome:
+        self, tool: Tool[Any], scene: Scene, needed: Sequence[ToolOutcome | None], arguments: Mapping[str, Any]
+    ) -> ToolOutcome:
         picture = scene.picture
         digest = await asyncio.shield(picture.derive("hashing", lambda: compute(lambda: picture.digest)))
         key = self._key(tool, digest, scene, needed, arguments)
@@ -83,7 +83,12 @@ class ToolCache:
         return tool in self._computing
 
     def _key(
-        self, tool: Tool[Any], digest: str, scene: Scene, needed: Sequence[Outcome | None], arguments: Mapping[str, Any]
+        self,
+        tool: Tool[Any],
+        digest: str,
+        scene: Scene,
+        needed: Sequence[ToolOutcome | None],
+        arguments: Mapping[str, Any],
     ) -> Hashable:
         inputs = tuple(outcome.key if outcome else "" for outcome in needed)
         rest = (digest, scene.eye, inputs, to_json(arguments))
@@ -94,11 +99,11 @@ class ToolCache:
 
     def _kept_or_run(
         self, key: Hashable, tool: Tool[Any], scene: Scene, inputs: list[BaseModel | None], arguments: Mapping[str, Any]
-    ) -> Outcome:
+    ) -> ToolOutcome:
         if not (self._store and isinstance(key, str)):
             return _run(key, tool, scene, inputs, arguments)
         kept = self._store.get(key)
-        if isinstance(kept, Outcome):
+        if isinstance(kept, ToolOutcome):
             return kept
         outcome = _run(key, tool, scene, inputs, arguments)
         if isinstance(outcome.found, View):
@@ -117,7 +122,7 @@ class ToolCache:
 
 def _run(
     key: Hashable, tool: Tool[Any], scene: Scene, inputs: list[BaseModel | None], arguments: Mapping[str, Any]
-) -> Outcome:
+) -> ToolOutcome:
     # The time that passes, so that a tool that waits, or works on other threads or a GPU, is charged for it.
     start = time.perf_counter()
     try:
@@ -128,7 +133,7 @@ def _run(
         drawn = tool.draw(scene.picture, result) if tool.draw else None
         overlay = Overlay(drawn.digest, drawn.jpeg(OVERLAY_QUALITY)) if drawn else None
     except Declined as declined:
-        return Outcome(key, str(declined), None, round(time.perf_counter() - start, 4))
+        return ToolOutcome(key, str(declined), None, round(time.perf_counter() - start, 4))
     except Exception as error:
         if is_out_of_memory(error):
             raise Unavailable(f"memory ran out in the tool {tool.name}") from None
@@ -136,4 +141,4 @@ def _run(
             # Such as an encoder that cannot be fetched: no fault of the graph's, and the same for every case.
             raise Outage(f"the tool {tool.name} cannot run: {error}", fatal=True) from None
         raise
-    return Outcome(key, result, overlay, seconds)
+    return ToolOutcome(key, result, overlay, seconds)

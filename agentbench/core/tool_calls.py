@@ -12,7 +12,7 @@ from agentbench.core.errors import unknown
 from agentbench.core.files import json_digest
 from agentbench.core.recording import Conditions, Recording, current_step
 from agentbench.core.tool import Scene, Tool
-from agentbench.core.tool_cache import Outcome
+from agentbench.core.tool_cache import ToolOutcome
 from agentbench.core.trace import ToolCall
 
 # A tool's name, the further image that it measures, and a digest of its arguments.
@@ -23,13 +23,13 @@ class ToolCalls:
     def __init__(self, case: Case, conditions: Conditions, recording: Recording) -> None:
         self._case, self._conditions, self._recording = case, conditions, recording
         self._by_name = {tool.name: tool for tool in conditions.tools}
-        self._outcomes: dict[Call, Outcome] = {}
+        self._outcomes: dict[Call, ToolOutcome] = {}
         # Parallel nodes that want one result wait for the first of them, and so pay once.
         self._locks: defaultdict[Call, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def outcome(
         self, wanted: Tool[Any] | str, arguments: Mapping[str, Any], on: str | None, *, again: bool = False
-    ) -> Outcome:
+    ) -> ToolOutcome:
         usual = self._named(wanted)
         tool = self._conditions.tool_overrides.get(usual.name, usual)
         if tool.arguments is None and usual.arguments is not None:
@@ -68,9 +68,9 @@ class ToolCalls:
         with self._recording.watched():
             self._recording.meter.reserve_tool()
 
-    async def _call(self, tool: Tool[Any], arguments: dict[str, Any], on: str | None) -> Outcome:
+    async def _call(self, tool: Tool[Any], arguments: dict[str, Any], on: str | None) -> ToolOutcome:
         scene = self._scene(on)
-        needed: list[Outcome | None] = []
+        needed: list[ToolOutcome | None] = []
         for need in tool.needs:
             if tool.is_given(need, arguments):
                 needed.append(None)
@@ -85,7 +85,7 @@ class ToolCalls:
         self._record(tool, arguments, on, outcome)
         return outcome
 
-    def _record(self, tool: Tool[Any], arguments: dict[str, Any], on: str | None, outcome: Outcome) -> None:
+    def _record(self, tool: Tool[Any], arguments: dict[str, Any], on: str | None, outcome: ToolOutcome) -> None:
         recording, found = self._recording, outcome.found
         recording.meter.usage.seconds += outcome.seconds
         recording.weights.update(tool.weights)

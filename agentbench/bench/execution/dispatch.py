@@ -6,8 +6,8 @@ from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
+from agentbench.bench.execution.bookkeeper import Bookkeeper
 from agentbench.bench.execution.executor import Batch, Executor, WorkerConfig
-from agentbench.bench.execution.tally import Tally
 from agentbench.bench.store.schema import Result
 from agentbench.bench.store.writer import Record
 from agentbench.core import model_client
@@ -23,8 +23,8 @@ TRIES_A_FILE = 3
 
 
 class Dispatcher:
-    def __init__(self, executor: Executor, config: WorkerConfig, tally: Tally) -> None:
-        self._executor, self._tally = executor, tally
+    def __init__(self, executor: Executor, config: WorkerConfig, books: Bookkeeper) -> None:
+        self._executor, self._books = executor, books
         self._queued = int(config.concurrency * QUEUED_PER_CALL) + 1
         self._is_priced = any(settings.prices for settings in config.models.values())
         self._patience = model_client.OUTAGE_SECONDS if config.outage_seconds is None else config.outage_seconds
@@ -48,15 +48,15 @@ class Dispatcher:
             await asyncio.gather(*self._running, return_exceptions=True)
 
     def _launch_from(self, waiting: deque[Batch]) -> None:
-        while waiting and self._tally.out < self._queued:
-            room = self._tally.affordable() if self._is_priced else float("inf")
+        while waiting and self._books.out < self._queued:
+            room = self._books.affordable() if self._is_priced else float("inf")
             if room < 1:
                 return
             batch = waiting.popleft()
             if room < len(batch.assignments):
                 waiting.appendleft(replace(batch, assignments=batch.assignments[int(room) :]))
                 batch = replace(batch, assignments=batch.assignments[: int(room)])
-            self._tally.out += len(batch.assignments)
+            self._books.out += len(batch.assignments)
             task = asyncio.create_task(self._run_batch(batch))
             task.add_done_callback(lambda task: self._freed.set())
             self._running.add(task)
@@ -66,7 +66,7 @@ class Dispatcher:
 
         def emit(record: Record) -> None:
             self._freed.set()
-            self._tally.commit(batch.path, record)
+            self._books.commit(batch.path, record)
 
         tries = 0
         while True:
@@ -92,11 +92,11 @@ class Dispatcher:
             left = deadline - time.monotonic()
             if left <= 0:
                 raise Outage(f"{gone} could not be read for {self._patience:g} s, as when a disk is not mounted")
-            self._tally.watcher.said(f"waiting for {gone}, for up to {left:.0f} s more")
+            self._books.watcher.said(f"waiting for {gone}, for up to {left:.0f} s more")
             was_gone = True
             await asyncio.sleep(POLL_SECONDS)
         if was_gone:
-            self._tally.watcher.said("the images are back")
+            self._books.watcher.said("the images are back")
         return was_gone
 
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agentbench.bench.execution.bookkeeper import Bookkeeper, Watcher
 from agentbench.bench.execution.dask import Cluster, check_cluster
 from agentbench.bench.execution.dispatch import Dispatcher
 from agentbench.bench.execution.executor import Assignment, Batch, Executor, WorkerConfig
 from agentbench.bench.execution.subprocess import local_executor
-from agentbench.bench.execution.tally import Tally, Watcher
 from agentbench.bench.experiment.config import Experiment
 from agentbench.bench.experiment.plan import Plan, is_asked
 from agentbench.bench.store.schema import Arm
@@ -39,25 +39,25 @@ def run_plan(plan: Plan, watcher: Watcher) -> Ending:
         check_cluster(experiment.cluster)
     is_new = experiment.out is None or not experiment.out.exists()
     ending = Ending(experiment.out or new_folder(), [])
-    tally = None
+    books = None
     try:
         with open_store(ending.folder, plan.info, plan.items, retrying=bool(experiment.retry)) as store:
             watcher.opened(ending.folder)
             work = [(arms, deque(_batches(plan, store, arms))) for arms in _by_models(plan)]
             total = sum(arm.cases for arm in plan.info.arms)
             left = sum(len(batch.assignments) for _, waiting in work for batch in waiting)
-            tally = Tally(store, watcher, total - left, total, experiment.max_dollars)
+            books = Bookkeeper(store, watcher, total - left, total, experiment.max_dollars)
             for arms, waiting in work:
                 try:
                     if waiting:
-                        run_models(plan, arms, waiting, tally)
+                        run_models(plan, arms, waiting, books)
                 except Outage as outage:
                     ending.stopped.append(f"{_names(arms)}: {outage}")
         _judge(plan, ending, watcher)
     except StoreFailed as error:
         ending.stopped.append(str(error))
     except InputError:
-        if is_new and tally and not tally.done:
+        if is_new and books and not books.done:
             shutil.rmtree(ending.folder, ignore_errors=True)
         raise
     return ending
@@ -121,33 +121,33 @@ def worker_config(
     )
 
 
-def run_models(plan: Plan, arms: dict[int, Arm], waiting: deque[Batch], tally: Tally) -> None:
+def run_models(plan: Plan, arms: dict[int, Arm], waiting: deque[Batch], books: Bookkeeper) -> None:
     """Starts the models that these arms share, runs the waiting batches, and stops them."""
     assert plan.info.image_size
     config = worker_config(plan.experiment, arms, plan.models, plan.benchmark, plan.info.image_size)
     with ExitStack() as stack:
         served = {
-            label: stack.enter_context(serving(settings, tally.store.folder, tally.watcher.said))
+            label: stack.enter_context(serving(settings, books.store.folder, books.watcher.said))
             for label, settings in config.models.items()
         }
         config = replace(config, models=served, trained=plan.info.weights)
-        run_to_end(_work(config, plan.experiment.cluster, waiting, tally))
+        run_to_end(_work(config, plan.experiment.cluster, waiting, books))
 
 
-async def _work(config: WorkerConfig, cluster: str | None, waiting: deque[Batch], tally: Tally) -> None:
+async def _work(config: WorkerConfig, cluster: str | None, waiting: deque[Batch], books: Bookkeeper) -> None:
     names = _names(config.arms)
 
     def said(text: str) -> None:
-        tally.watcher.said(text or names)
+        books.watcher.said(text or names)
 
     executor: Executor = Cluster(cluster, config) if cluster else local_executor(config, said)
     try:
         said(f"starting {names}")
-        tally.begin(await executor.start())
+        books.begin(await executor.start())
         said(names)
         # The collector would otherwise walk every imported module and every case again and again.
         gc.freeze()
-        await Dispatcher(executor, config, tally).run(waiting)
+        await Dispatcher(executor, config, books).run(waiting)
     finally:
         gc.unfreeze()
-        tally.store.charge(await executor.close())
+        books.store.charge(await executor.close())

@@ -5,7 +5,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 from agentbench.bench.items import Item
-from agentbench.bench.suites.selection import case_names, shuffled_place
+from agentbench.bench.suites.sampling import shuffled_place
+from agentbench.bench.suites.selection import case_names
 from agentbench.bench.suites.table import read_table
 from agentbench.core.errors import InputError
 from agentbench.core.words import counted

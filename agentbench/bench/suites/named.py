@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentbench.bench.items import NOTHING, Item
-from agentbench.bench.suites.table import Table, TableRow, column_name
+from agentbench.bench.suites.table import TableFile, TableRow, column_name
 from agentbench.core.case import FELLOW_EYE, Eye, other_eye
 from agentbench.core.errors import InputError, unknown
 from agentbench.core.image import IMAGE_SUFFIXES
@@ -32,7 +32,7 @@ MAX_VALUE_CHARS = 2000
 
 def with_named_data(
     items: Sequence[Item],
-    table: Table,
+    table: TableFile,
     labels: Collection[str],
     locate: Locate | None = None,
     every_row: Sequence[TableRow] | None = None,
@@ -66,7 +66,7 @@ def with_named_data(
     return named
 
 
-def _column(table: Table, name: str, labels: Collection[str], flag: str) -> str:
+def _column(table: TableFile, name: str, labels: Collection[str], flag: str) -> str:
     """The column that the user means, unless it is a label."""
     column = table.name_of(name) or table.rename(column_name(name))
     if column in labels or LABEL_WORDS.search(column) or LABEL_WORDS.search(column_name(name)):
@@ -91,7 +91,7 @@ def _value(row: TableRow, column: str) -> str:
     return text
 
 
-def _fellows(table: Table, rows: Sequence[TableRow]) -> dict[int, TableRow]:
+def _fellows(table: TableFile, rows: Sequence[TableRow]) -> dict[int, TableRow]:
     """The row of each row's other eye, by row number. An eye with several candidates gets none."""
     if absent := [column for column in ("patient", "eye") if column not in table.columns]:
         raise InputError(

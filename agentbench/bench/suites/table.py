@@ -18,7 +18,7 @@ from agentbench.core.errors import InputError, unknown
 from agentbench.core.files import MAX_TEXT_BYTES, open_text, read_text
 from agentbench.core.words import counted, some
 
-__all__ = ["TABLE_SUFFIXES", "Table", "TableRow", "column_name", "has_column", "keep_rows", "read_table"]
+__all__ = ["TABLE_SUFFIXES", "TableFile", "TableRow", "column_name", "has_column", "keep_rows", "read_table"]
 
 Line = tuple[int, Sequence[Any]]
 
@@ -34,7 +34,7 @@ FORMULA_FAULTS = {
 
 
 @dataclass
-class Table:
+class TableFile:
     """A file's rows under its header, with what a user should know of how they were read.
 
     `key` is a column that the header must have. `rename` gives our name for a column, or "" to drop it.
@@ -203,16 +203,16 @@ def read_table(
     *,
     needed: Callable[[str], bool] = bool,
     max_bytes: int = MAX_TEXT_BYTES,
-) -> Table:
+) -> TableFile:
     """The rows under the first header that has the `key` column, by the user's sheet, encoding, columns and where."""
-    table = Table(path, key, rename, options, needed, max_bytes)
+    table = TableFile(path, key, rename, options, needed, max_bytes)
     table.rows = list(table.kept(table.stream()))
     return table
 
 
 def has_column(path: Path, name: str, rename: Callable[[str], str] = str) -> bool:
     """Whether a path is a table with this column, by a look at its start. It never raises."""
-    table = Table(path, name, rename, needed=lambda column: False, max_bytes=2**62)
+    table = TableFile(path, name, rename, needed=lambda column: False, max_bytes=2**62)
     if path.suffix.lower() in TABLE_SUFFIXES and path.is_file():
         with suppress(InputError):
             next(table.stream(), None)

@@ -13,7 +13,7 @@ from agentbench.bench.suites.glaucoma.folders import DIAGNOSES, named_classes
 from agentbench.bench.suites.glaucoma.remarks import read_remarks
 from agentbench.bench.suites.named import EYES, with_named_data
 from agentbench.bench.suites.options import NO_OPTIONS, DataOptions
-from agentbench.bench.suites.table import Table, TableRow, column_name
+from agentbench.bench.suites.table import TableFile, TableRow, column_name
 from agentbench.bench.suites.tables.row import plain_word
 from agentbench.core.errors import InputError
 from agentbench.core.image import IMAGE_SUFFIXES
@@ -58,7 +58,7 @@ SIGN_STATES = {
 def load_manifest(path: Path, options: DataOptions = NO_OPTIONS) -> Dataset:
     named = set(map(column_name, (*options.clinical, *options.with_images, *options.where)))
     needed = KNOWN | LABELS | named
-    table = Table(path, "image", lambda name: ALIASES.get(name, name), options, needed.__contains__)
+    table = TableFile(path, "image", lambda name: ALIASES.get(name, name), options, needed.__contains__)
     every_row = list(table.stream())
     if "question" in table.columns and options.benchmark != "glaucoma":
         raise InputError(f"{path}: has a question column, so it is a question file and no manifest of labels")
@@ -77,7 +77,7 @@ def load_manifest(path: Path, options: DataOptions = NO_OPTIONS) -> Dataset:
     return Dataset(name, "glaucoma", items, [*table.notes, *_unread_columns(table), *_near_namesakes(items)])
 
 
-def _once_each(table: Table, items: list[Item]) -> list[Item]:
+def _once_each(table: TableFile, items: list[Item]) -> list[Item]:
     """An image may be listed twice, if both rows say the same."""
 
     def stated(item: Item) -> Item:
@@ -93,7 +93,7 @@ def _once_each(table: Table, items: list[Item]) -> list[Item]:
     return [item for _, item in seen.values()]
 
 
-def _unread_columns(table: Table) -> Iterator[str]:
+def _unread_columns(table: TableFile) -> Iterator[str]:
     for column in sorted(table.columns - KNOWN):
         if near := get_close_matches(column, KNOWN - table.columns, n=1, cutoff=0.82):
             yield f"{table.path.name}: the column {column!r} is not read as a label; did you mean {near[0]!r}?"
@@ -142,7 +142,7 @@ def _kept_text(row: TableRow, column: str) -> str | None:
     return str(value) if isinstance(value, dict) else row.cells.get(column)
 
 
-def _holds_masks(table: Table, column: str) -> bool:
+def _holds_masks(table: TableFile, column: str) -> bool:
     """Whether it is a further NAME_mask that names image files, and not a flag such as has_mask."""
     if column in KNOWN or not column.endswith("_mask"):
         return False

@@ -6,7 +6,7 @@ from pathlib import Path
 from agentbench.bench.items import Dataset, Item, Masks, Reference, glaucoma_item
 from agentbench.bench.suites.named import EYES, with_named_data
 from agentbench.bench.suites.options import DataOptions
-from agentbench.bench.suites.table import Table, TableRow, column_name
+from agentbench.bench.suites.table import TableFile, TableRow, column_name
 from agentbench.bench.suites.tables.row import as_text
 from agentbench.bench.suites.tables.workbook import sheets
 from agentbench.core.errors import InputError
@@ -38,7 +38,7 @@ def load_papila(root: Path, files: list[Path], options: DataOptions) -> Dataset:
         cells = {**records[side].get(patient, {}), "image": path.relative_to(root).as_posix()}
         cells |= {"patient": f"{patient:03}", "eye": EYES[side]}
         every_row.append(TableRow(root, number, cells, cells, cells))
-    table = Table(root, "image", lambda name: ALIASES.get(name, name), options)
+    table = TableFile(root, "image", lambda name: ALIASES.get(name, name), options)
     table.columns = {column for row in every_row for column in row.cells}
     kept = list(table.kept(every_row))
     table.rows = [row for row in kept if row.cells.get("diagnosis") != "2"]

@@ -15,7 +15,7 @@ from agentbench.bench.suites.questions.embedded import is_extracted
 from agentbench.bench.suites.questions.layouts import Layout, question_files
 from agentbench.bench.suites.questions.open_questions import open_question, read_key
 from agentbench.bench.suites.questions.rows import ANSWER_COLUMNS, find_layout, option_columns, read_rows
-from agentbench.bench.suites.table import Table, TableRow
+from agentbench.bench.suites.table import TableFile, TableRow
 from agentbench.core.case import Question
 from agentbench.core.errors import InputError
 from agentbench.core.files import require
@@ -53,7 +53,7 @@ def load_questions(options: DataOptions) -> Dataset:
     return Dataset(name, KIND, items, [*table.notes, *_notes(items, table, layout)])
 
 
-def _drop_repeats(table: Table) -> None:
+def _drop_repeats(table: TableFile) -> None:
     """A row that was pasted twice would count twice."""
     distinct = {repr(sorted(row.values.items())): row for row in reversed(table.rows)}
     if repeats := len(table.rows) - len(distinct):
@@ -68,7 +68,7 @@ def _image_root(row: TableRow, layout: Layout) -> Path | None:
     return next((folder.resolve() for folder in folders if (folder / row.cells.get("image", "")).is_file()), None)
 
 
-def _items(table: Table, layout: Layout, root: Path | None, name: str) -> list[Item]:
+def _items(table: TableFile, layout: Layout, root: Path | None, name: str) -> list[Item]:
     """Every row's case. An error is the first row's, and says how many more rows are at fault."""
     letters = option_columns(table)
     items, errors = [], []
@@ -116,7 +116,7 @@ def _item(row: TableRow, letters: list[str], layout: Layout, root: Path | None, 
     return Item("", path, question, reference)
 
 
-def _alike_in_wording(items: list[Item], table: Table) -> list[Item]:
+def _alike_in_wording(items: list[Item], table: TableFile) -> list[Item]:
     """Where a question has several answers in one row, it allows them in all. Else its prompt would tell how many."""
     allow_several = {item.question.text for item in items if item.question.several}
     alike = []
@@ -128,7 +128,7 @@ def _alike_in_wording(items: list[Item], table: Table) -> list[Item]:
     return alike
 
 
-def _with_ids(items: list[Item], table: Table, layout: Layout) -> list[Item]:
+def _with_ids(items: list[Item], table: TableFile, layout: Layout) -> list[Item]:
     """The file's own ids if each row has another. Otherwise the image, and the question's number on it."""
     ids = [row.cells.get(layout.id, "") for row in table.rows]
     if "" in ids or len(set(ids)) < len(ids):
@@ -140,7 +140,7 @@ def _with_ids(items: list[Item], table: Table, layout: Layout) -> list[Item]:
     return [replace(item, id=case) for item, case in zip(items, ids, strict=True)]
 
 
-def _notes(items: list[Item], table: Table, layout: Layout) -> Iterator[str]:
+def _notes(items: list[Item], table: TableFile, layout: Layout) -> Iterator[str]:
     if layout.eyes:
         yield f"{layout.name} is asked with agentbench's prompt and reader, so published scores are not comparable."
     if layout.eyes and not table.options.where:

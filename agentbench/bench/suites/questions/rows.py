@@ -8,7 +8,7 @@ from pathlib import Path
 from agentbench.bench.suites.options import DataOptions
 from agentbench.bench.suites.questions.embedded import extract_image, set_cell
 from agentbench.bench.suites.questions.layouts import Layout, layout_of
-from agentbench.bench.suites.table import Table, TableRow
+from agentbench.bench.suites.table import TableFile, TableRow
 from agentbench.core.case import LETTERS
 from agentbench.core.errors import InputError
 from agentbench.core.words import some
@@ -23,17 +23,17 @@ LIKE_AN_OPTION = re.compile(r"option|^opt_?\w$|choice|candidate|distractor|alter
 
 def find_layout(file: Path, options: DataOptions) -> Layout:
     """By the file's own header, of which a user's --column may have renamed part."""
-    table = Table(file, "question", options=options, needed=lambda column: False, max_bytes=MAX_FILE_BYTES)
+    table = TableFile(file, "question", options=options, needed=lambda column: False, max_bytes=MAX_FILE_BYTES)
     next(table.stream(), None)
     return layout_of(table.columns)
 
 
-def read_rows(files: list[Path], layout: Layout, options: DataOptions) -> Table:
+def read_rows(files: list[Path], layout: Layout, options: DataOptions) -> TableFile:
     """One table of the rows that are asked for, in which every image is a path."""
 
-    def opened() -> list[Table]:
+    def opened() -> list[TableFile]:
         needed = NEEDED_COLUMNS.__contains__
-        return [Table(file, "question", layout.rename, options, needed, MAX_FILE_BYTES) for file in files]
+        return [TableFile(file, "question", layout.rename, options, needed, MAX_FILE_BYTES) for file in files]
 
     tables = opened()
     table = tables[0]
@@ -53,12 +53,12 @@ def read_rows(files: list[Path], layout: Layout, options: DataOptions) -> Table:
     return table
 
 
-def option_columns(table: Table) -> list[str]:
+def option_columns(table: TableFile) -> list[str]:
     """A, B and so on, as far as they run without a gap. A lone column such as N or X is no option."""
     return list(takewhile(table.columns.__contains__, LETTERS.lower()))
 
 
-def _check_columns(table: Table) -> None:
+def _check_columns(table: TableFile) -> None:
     """Refuse a layout that would be read as something else: options as none, or answers as unknown."""
     columns = sorted(table.columns)
     start = f"{table.path}, row {table.rows[0].number}: unknown layout"
@@ -80,7 +80,7 @@ def _check_columns(table: Table) -> None:
         )
 
 
-def _share_images(rows: list[TableRow], again: Table) -> None:
+def _share_images(rows: list[TableRow], again: TableFile) -> None:
     """In VLMEvalKit's tables an image may be the index of the row that holds it, which --where may have left out."""
     borrowers = [row for row in rows if row.cells.get("image", "").isdigit()]
     images = {row.cells.get("index"): row.cells["image"] for row in _holders(iter(rows))}

@@ -22,7 +22,7 @@ class Watcher:
     warned: Callable[[str], None] = lambda text: None
 
 
-class Tally:
+class Bookkeeper:
     """`out` counts the cases under way, and `cap` is the most dollars that the run may spend."""
 
     def __init__(self, store: Store, watcher: Watcher, done: int, total: int, cap: float | None) -> None:
