@@ -70,18 +70,22 @@ def _chart(series: Sequence[Any], x: tuple[str, Any], y: tuple[str, Any], guide:
 
 
 def _budget(comparison: Comparison, cost: str) -> Chart:
-    series = []
+    series: list[dict[str, Any]] = []
     for place, standing in enumerate(comparison.standings):
         entry, score = standing.entry, standing.scores[OVERALL]
         if entry.arm.is_metered and not entry.arm.control and score.value is not None:
-            point = {"x": entry.mean(*COSTS[cost]), "y": score.value, "cases": {"arm": place, "sort": "-tokens"}}
-            point["interval"] = None if score.low is None else [score.low, score.high]
-            point["about"] = f"{arm_name(entry)}: {interval(score)}"
+            point = {
+                "x": entry.mean(*COSTS[cost]),
+                "y": score.value,
+                "interval": None if score.low is None else [score.low, score.high],
+                "about": f"{arm_name(entry)}: {interval(score)}",
+                "cases": {"arm": place, "sort": "-tokens"},
+            }
             series.append({"arm": place, "label": arm_name(entry), "points": [point]})
     most = max((one["points"][0]["x"] for one in series), default=0)
     x = (f"{cost.capitalize()} per case", (-0.04 * most, 1.06 * most))
     y = (comparison.scorer.headline.label, UNIT)
-    return _chart(series if most and len(series) > 1 else [], x, y, None, "Each bar is a 95% interval.")
+    return _chart(series if most and len(series) > 1 else [], x, y, None, "A bar is a 95% interval, if there is one.")
 
 
 def _roc(arms: Sequence[ArmCases], positive: str) -> Chart:

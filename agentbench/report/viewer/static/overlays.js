@@ -73,11 +73,11 @@ function overlayKey(seen) {
   const showsExpert = isOn("Expert") && seen.expert;
   const experts = [showsExpert && "disc and cup", expertCdrText(seen)].filter(Boolean).join("; ");
   const painted = showsPainted(seen) ? REGION_COLOURS : {};
-  const regions = Object.entries(seen.regions).filter(([kind]) => isOn(capitalised(kind)));
+  const regions = Object.keys(seen.regions).filter((kind) => isOn(capitalised(kind)));
   return [
     lines(ours),
     experts && lines(el("span", {}, showsExpert && swatch("#fff", "line dashed"), `Experts: ${experts}`)),
-    lines(regions.map(([kind, shapes]) => entry(regionColour(kind, seen.regions), `${capitalised(kind)} (${shapes.length})`, "line")),
+    lines(regions.map((kind) => entry(regionColour(kind, seen.regions), capitalised(kind), "line")),
       Object.entries(painted).map(([kind, colour]) => entry(colour, capitalised(kind), "line"))),
   ];
 }
