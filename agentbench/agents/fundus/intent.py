@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agentbench.agents.fundus import options as read
+from agentbench.agents.fundus import phrases
 from agentbench.agents.fundus.vocabulary import ToolVocabulary
-from agentbench.agents.fundus.wording import PLAIN, SUBJECT, THERE, asking_sentence, only, says, words
+from agentbench.agents.fundus.wording import SUBJECT, asking_sentence, only, says
 from agentbench.core.case import LETTERS, Question
 from agentbench.tools.retina.diseases import AMD, ANY_DISEASE, RETINOPATHY, WET_AMD
 from agentbench.tools.trained.words import plain, words_for
@@ -16,52 +17,6 @@ Shape = Literal["presence", "sectors", "quadrants", "amount", "grade", "kind of 
 # What an option of a "which" question means, if it names no finding.
 HEALTHY, NONE, OTHER = "(healthy)", "(none of these)", "(another disease)"
 AMD_SUBJECT, WET_SUBJECT = words_for(AMD)[0], words_for(WET_AMD)[0]
-
-# The words that each shape of question may have. One more, and the question may be another.
-PRESENCE = words(PLAIN, THERE, "at all affected by with suffer from would diagnose lesion lesions")
-GLAUCOMA = words("judging optic nerve head disc")
-WHERE = words(
-    PLAIN,
-    THERE,
-    """where what which position positions location locations located situated region regions
-    quadrant quadrants sector sectors side sides name locate every that holds hold lie appear occur""",
-)
-SIZE = words(
-    PLAIN,
-    THERE,
-    """what how large big much area size extent total all would quantify estimate cover covers
-    covered by occupy occupies occupied combined altogether together""",
-)
-COUNT = words(
-    PLAIN,
-    THERE,
-    "what how many number count total all separate distinct individual spots lesions roughly approximately",
-)
-GRADE = words(
-    PLAIN,
-    THERE,
-    """what which how grade grading stage level degree severity severe far advanced rate classify
-    for select would best describes icdr international clinical scale""",
-)
-KIND = words(PLAIN, THERE, "what which kind category form type classify for if")
-WHICH = words(
-    PLAIN,
-    THERE,
-    """what which kind type specific abnormal abnormality abnormalities finding findings disease
-    diseases condition conditions diagnosis diagnoses pathology lesion lesions your name following these for or if
-    normal healthy diseased classify label""",
-)
-VALUE = words(PLAIN, "what which value estimate measured")
-
-ANYTHING_WRONG = rf"\b({read.DISEASE}( of any kind)?|(any|some)thing (abnormal|wrong)|abnormal|diseased|unhealthy)\b"
-NOTHING_WRONG = r"\b((look|appear) )?(normal|healthy|unremarkable)\b"
-LACKING = rf"\b(free (of|from)|clear of|devoid of|without|lacks?) (any |all )?((signs?|evidence) of )?(?={SUBJECT})"
-ABOUT_THE_DISC = rf"\b(relative to|with respect to|in relation to|around|about|of) {read.DISC}"
-# Whether a finding could be seen in such an image, or what the one that is there is like.
-NOT_ABOUT_PRESENCE = (
-    rf"\b(in|on|with|by) an?\b|\bthe {SUBJECT}"
-    r"|\bcan\b(?! you (see|find|detect|identify)|.* be (seen|found|observed|identified|detected))"
-)
 
 
 @dataclass(frozen=True)
@@ -108,7 +63,7 @@ def understand(question: Question, vocabulary: ToolVocabulary) -> Intent:
             for shape in (_presence, _grade, _kind_of_amd, _place, _amount, _which, _value):
                 if intent := shape(asked):
                     return intent
-    if not mentioned and says(f"{ANYTHING_WRONG}|{NOTHING_WRONG}|diagnos", plain(question.text)):
+    if not mentioned and says(f"{phrases.ANYTHING_WRONG}|{phrases.NOTHING_WRONG}|diagnos", plain(question.text)):
         return Intent("unclear", (ANY_DISEASE,))
     return Intent("unclear", mentioned or vocabulary.hinted_at(plain(question.text)))
 
@@ -118,15 +73,17 @@ def _presence(asked: _Asked) -> Intent | None:
     sentence = asked.sentence.replace("can you make out", "do you see")
     negations = 0
     if asked.subject is None:
-        sentence, negations = re.subn(NOTHING_WRONG, SUBJECT, sentence)
-        sentence = re.sub(ANYTHING_WRONG, SUBJECT, sentence)
+        if says(phrases.NOT_THE_EYE, sentence):
+            return None
+        sentence, negations = re.subn(phrases.NOTHING_WRONG, SUBJECT, sentence)
+        sentence = re.sub(phrases.ANYTHING_WRONG, SUBJECT, sentence)
     stated = {letter: read.states_presence(asked.marked(text)) for letter, text in asked.options.items()}
     if set(stated.values()) == {True, False}:
         sentence = re.sub(r"\b(present or absent|absent or present)\b", "present", sentence)
-    sentence, lacking = re.subn(rf"{LACKING}|\babsent( from)?\b", " ", sentence)
+    sentence, lacking = re.subn(rf"{phrases.LACKING}|\babsent( from)?\b", " ", sentence)
     negations += lacking
-    allowed = PRESENCE | GLAUCOMA if asked.subject == "glaucoma" else PRESENCE
-    is_plain = only(sentence, allowed) and not says(NOT_ABOUT_PRESENCE, sentence)
+    allowed = phrases.PRESENCE | phrases.GLAUCOMA if asked.subject == "glaucoma" else phrases.PRESENCE
+    is_plain = only(sentence, allowed) and not says(phrases.NOT_ABOUT_PRESENCE, sentence)
     if not is_plain or sentence.count(SUBJECT) != 1 or negations > 1 or len(asked.options) != 2:
         return None
     subjects = (asked.subject or ANY_DISEASE,)
@@ -140,7 +97,7 @@ def _grade(asked: _Asked) -> Intent | None:
     grades = {letter: read.grade_in(text) for letter, text in asked.options.items()}
     in_options = says(r"retinopathy|\b(n?p)?dr\b", plain(" ".join(asked.options.values())))
     about_retinopathy = asked.subject == RETINOPATHY or (asked.subject is None and in_options)
-    if not about_retinopathy or None in grades.values() or not only(asked.sentence, GRADE):
+    if not about_retinopathy or None in grades.values() or not only(asked.sentence, phrases.GRADE):
         return None
     # Numbers alone are the international scale's only if all five are there.
     numbered = all(says(r"\d$", text.strip()) for text in asked.options.values())
@@ -150,7 +107,7 @@ def _grade(asked: _Asked) -> Intent | None:
 
 
 def _kind_of_amd(asked: _Asked) -> Intent | None:
-    if asked.subject != AMD_SUBJECT or not only(asked.sentence, KIND):
+    if asked.subject != AMD_SUBJECT or not only(asked.sentence, phrases.KIND):
         return None
 
     def kind(option: str) -> str | None:
@@ -169,8 +126,8 @@ def _kind_of_amd(asked: _Asked) -> Intent | None:
 
 
 def _place(asked: _Asked) -> Intent | None:
-    sentence, by_disc = re.subn(ABOUT_THE_DISC, "", asked.sentence)
-    if asked.subject is None or not only(sentence, WHERE):
+    sentence, by_disc = re.subn(phrases.ABOUT_THE_DISC, "", asked.sentence)
+    if asked.subject is None or not only(sentence, phrases.WHERE):
         return None
     nowhere = {letter: NONE for letter, text in asked.options.items() if asked.means_none(text)}
     sectors = {letter: read.sector_in(text) for letter, text in asked.options.items()} | nowhere
@@ -191,9 +148,9 @@ def _amount(asked: _Asked) -> Intent | None:
     if asked.subject is None or len(found) < len(bins) or len(units) != 1:
         return None
     if units == {""}:
-        understood = says(r"how many|number of|^count", asked.sentence) and only(asked.sentence, COUNT)
+        understood = says(r"how many|number of|^count", asked.sentence) and only(asked.sentence, phrases.COUNT)
     else:
-        understood = only(re.sub(r"\bin (optic )?disc areas\b", "", asked.sentence), SIZE)
+        understood = only(re.sub(r"\bin (optic )?disc areas\b", "", asked.sentence), phrases.SIZE)
     meanings = {letter: bins.get(letter, NONE) for letter in asked.options}
     return Intent("amount", (asked.subject,), meanings) if understood else None
 
@@ -210,12 +167,16 @@ def _which(asked: _Asked) -> Intent | None:
     meanings = {letter: meaning(text) for letter, text in asked.options.items()}
     subjects = [meant for meant in meanings.values() if meant not in (None, HEALTHY, NONE, OTHER)]
     sentence = re.sub(r"\b(most likely|best describes|best fits)\b", "", asked.sentence)
-    if not only(sentence, WHICH) or asked.subject not in (None, *subjects) or says(NOT_ABOUT_PRESENCE, sentence):
+    if (
+        not only(sentence, phrases.WHICH)
+        or asked.subject not in (None, *subjects)
+        or says(phrases.NOT_ABOUT_PRESENCE, sentence)
+    ):
         return None
     # "Which is normal?" asks for the opposite of "Is it normal or diseased?".
     if says(r"\b(normal|healthy)\b", sentence) and not says(r"\bor\b", sentence):
         return None
-    nothing_covered = not subjects and says(f"{ANYTHING_WRONG}|diagnos|eye has", sentence)
+    nothing_covered = not subjects and says(f"{phrases.ANYTHING_WRONG}|diagnos|eye has", sentence)
     if HEALTHY in meanings.values() or OTHER in meanings.values() or nothing_covered:
         subjects.append(ANY_DISEASE)
     return Intent("which", tuple(dict.fromkeys(filter(None, subjects))), meanings) if subjects else None
@@ -225,7 +186,7 @@ def _value(asked: _Asked) -> Intent | None:
     """What a measurement of a user's own tool comes to. Its meanings are the options themselves."""
     if (
         asked.subject is None
-        or not only(asked.sentence, VALUE)
+        or not only(asked.sentence, phrases.VALUE)
         or not says(rf"\b(what|which) .*the {SUBJECT}", asked.sentence)
     ):
         return None

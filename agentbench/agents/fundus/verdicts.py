@@ -14,6 +14,8 @@ Said = Mapping[str, Testimony]
 
 # Of five grades, one that is as likely as all the others together.
 SURE_GRADE = 0.5
+# The gap between the probabilities of AMD and of its wet kind, from which the kind is clear.
+CLEAR_KIND = 0.2
 MEASURES = {"": "count", "disc areas": "disc_areas", "image share": "image_share"}
 
 
@@ -96,8 +98,9 @@ def _kind_of_amd(intent: Intent, said: Said) -> Verdict | None:
     if has is None or wet is None:
         return None
     others = _meaning(intent, None)
-    sure = is_sure(has) and is_sure(wet) and not others
-    return Verdict(letters=_meaning(intent, "wet" if wet >= 0.5 else "dry"), reason="", sure=sure, open=others)
+    # The head for the wet kind tells it from healthy eyes, so it rises in the dry kind too, but by less.
+    sure = is_sure(has) and abs(wet - has) > CLEAR_KIND and not others
+    return Verdict(letters=_meaning(intent, "wet" if wet >= has else "dry"), reason="", sure=sure, open=others)
 
 
 def _value(intent: Intent, said: Said) -> Verdict | None:

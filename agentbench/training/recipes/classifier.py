@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -28,6 +29,9 @@ STRENGTHS = (0.0003, 0.003)
 
 ABOUT = """The probability of {classes} in {domain} images, for equal priors. One logistic regression each on the
 features of the {encoder} encoder, which reads the whole image at {size} px. It is the tool `find_{name}`."""
+CALIBRATED = "The same folds chose the penalty, and the scale and shift that calibrate each probability."
+LEFT_OUT = "Fitted on the other sources alone, and not calibrated:"
+ONE_SOURCE = "No finding has a second source, so none could be left out."
 LIMITS = """- It tells only these findings from the rest of its training data. Another disease may pass for one of them,
   or for none.
 - Probabilities assume that a finding is as common as its absence. They are no risk in a population."""
@@ -65,7 +69,7 @@ def train_classifier(job: Job, say: Say) -> str:
     scope = scope_of(job, examples, classes)
     size = backbone.fitted(SCAN_PX if scope.reads_scans else WHOLE_VIEW_PX)
     features = features_of(backbone, chosen, size, say, scans=scope.reads_scans)
-    heads = fit_heads(job, examples, features, rows, classes, say)
+    heads = fit_heads(job, examples, features, rows, classes, weights, say)
 
     checked: Rows = []
     for group, members in to_check.items():
@@ -78,7 +82,7 @@ def train_classifier(job: Job, say: Say) -> str:
         name,
         examples,
         about=ABOUT.format(**about | {"classes": ", ".join(classes), "domain": " or ".join(scope.domain)}, name=name),
-        method=cross_validation(job, examples),
+        method=f"{cross_validation(job, examples)}\n{CALIBRATED}",
         results=heads.results + checked_table(checked),
         limits=LIMITS,
         command="classifier",
@@ -105,30 +109,50 @@ def features_of(backbone: Encoder, items: Iterable[Item], size: int, say: Say, *
 
 
 def fit_heads(
-    job: Job, examples: Sequence[Example], features: Array, labels: Sequence[Labels], classes: Sequence[str], say: Say
+    job: Job,
+    examples: Sequence[Example],
+    features: Array,
+    labels: Sequence[Labels],
+    classes: Sequence[str],
+    weights: Mapping[Path, float],
+    say: Say,
 ) -> FittedHeads:
-    """One head for each finding, on the images for which it is known."""
+    """One head for each finding, on the images for which it is known. `weights` undo the sampling."""
     keys = [(e.reference.cluster, e.fingerprint, present_in(row)) for e, row in zip(examples, labels, strict=True)]
     folds = np.array(deal_folds(keys, job.folds, job.seed))
     sources = np.array([example.reference.source for example in examples])
+    stands_for = np.array([weights[example.item.path] for example in examples])
     held_out = np.full((len(examples), len(classes)), np.nan)
-    heads, rows, left_out = [], [], []
+    slopes, intercepts, rows, left_out = [], [], [], []
     for column, name in enumerate(classes):
         say(f"fitting {name}")
         known = np.array([name in row for row in labels])
         truth = np.array([row.get(name, False) for row in labels])
         strength, logits = best_strength(features[known], truth[known], folds[known], STRENGTHS)
-        held_out[known, column] = logits[:, 1] - logits[:, 0]
-        heads.append(fit_linear(features[known], truth[known], strength))
+        odds = logits[:, 1] - logits[:, 0]
+        scale, shift = _calibration(odds, truth[known], stands_for[known])
+        held_out[known, column] = scale * odds + shift
+        head = fit_linear(features[known], truth[known], strength)
+        slopes.append(scale * head.slopes[1])
+        intercepts.append(scale * head.intercepts[1] + shift)
         rows.append(_row(name, truth[known], held_out[known, column]))
         for source in np.unique(sources[known]):
             own, others = known & (sources == source), known & (sources != source)
             if len(np.unique(truth[others])) == 2:
                 odds = fit_linear(features[others], truth[others], strength).logits(features[own])[:, 1]
                 left_out.append({"Source left out": source, **_row(name, truth[own], odds)})
-    by_source = markdown_table(left_out) if left_out else "No finding has a second source, so none could be left out."
-    exported = export_linear([head.slopes[1] for head in heads], [head.intercepts[1] for head in heads])
+    by_source = f"{LEFT_OUT}\n\n{markdown_table(left_out)}" if left_out else ONE_SOURCE
+    exported = export_linear(slopes, intercepts)
     return FittedHeads(exported, held_out, f"{markdown_table(rows)}\n\n{by_source}")
+
+
+def _calibration(odds: Array, truth: Array, weights: Array) -> tuple[float, float]:
+    """The scale and shift that make held-out log odds true for equal priors. Raw, they lean to the commoner class."""
+    balanced = weights / np.where(truth, weights[truth].sum(), weights[~truth].sum())
+    line = fit_linear(odds[:, None], truth, 1.0, balanced)
+    scale = float(line.slopes[1, 0])
+    # A head that has learnt nothing is left as it is, and not turned around.
+    return (scale, float(line.intercepts[1])) if scale > 0 else (1.0, 0.0)
 
 
 def _row(name: str, truth: Array, odds: Array) -> Mapping[str, object]:

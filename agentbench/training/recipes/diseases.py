@@ -12,6 +12,7 @@ from agentbench.tools.retina.diseases import ANY_DISEASE, DISEASES
 from agentbench.training.card import Job, Say, save_card, save_network
 from agentbench.training.examples import THUMBNAIL_PX, Example, examples_of, training_items
 from agentbench.training.recipes.classifier import (
+    CALIBRATED,
     FittedHeads,
     cross_validation,
     features_of,
@@ -63,7 +64,7 @@ def fit_diseases(job: Job, say: Say) -> FittedDiseases:
     backbone = encoder(job.encoder, job.out)
     size = backbone.fitted(WHOLE_VIEW_PX)
     examples = examples_of(chosen, items, THUMBNAIL_PX)
-    heads = fit_heads(job, examples, features_of(backbone, chosen, size, say), labels, classes, say)
+    heads = fit_heads(job, examples, features_of(backbone, chosen, size, say), labels, classes, weights, say)
     return FittedDiseases(examples, weights, classes, size, heads)
 
 
@@ -76,7 +77,7 @@ def train_diseases(job: Job, say: Say) -> str:
         "diseases",
         fitted.examples,
         about=ABOUT.format(**about),
-        method=cross_validation(job, fitted.examples),
+        method=f"{cross_validation(job, fitted.examples)}\n{CALIBRATED}",
         results=fitted.heads.results,
         limits=LIMITS,
     )

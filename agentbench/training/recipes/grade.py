@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from sklearn.metrics import multilabel_confusion_matrix
+from sklearn.model_selection import PredefinedSplit
+from sklearn.utils.class_weight import compute_sample_weight
 
 from agentbench.bench.suites.glaucoma.disease_labels import retinopathy_grade
 from agentbench.core.errors import Declined, InputError
@@ -18,19 +20,22 @@ from agentbench.tools.retina.lesions import LESIONS, segment_lesions
 from agentbench.training.card import Job, Say, markdown_table, save_card, save_network
 from agentbench.training.examples import THUMBNAIL_PX, Example, deal_folds, examples_of, training_items
 from agentbench.training.features import cached_rows
-from agentbench.training.linear import Linear, cross_validated, export_linear, fit_linear
+from agentbench.training.linear import Linear, export_linear, fit_linear
 from agentbench.training.recipes.classifier import cross_validation, features_of
 from agentbench.training.recipes.diseases import findings_and_grade
 from agentbench.training.sampling import sampled
 
-# scikit-learn's C for the encoder's features and for the lesions', by cross-validation on ODIR and IDRiD.
+# scikit-learn's C for the encoder's features and for the lesions', and the say that the lesions have beside the
+# encoder. Chosen among 18 settings by cross-validation on ODIR and IDRiD.
 STRENGTHS = (0.001, 1.0)
+LESIONS_SAY = 0.5
 MIN_PER_GRADE = 2
 
 ABOUT = """Grades diabetic retinopathy from 0 to 4, for equal priors. The sum of two logistic regressions: one on the
 features of the {encoder} encoder, which reads the whole field at {size} px, and one on the counts, sizes and sectors
 that the lesion network gives. Photographs that the lesion network learnt from are left out where the rest suffice."""
-METHOD = """H is FunBench's score: the harmonic mean of sensitivity and specificity, averaged over the grades."""
+METHOD = """H is FunBench's score: the harmonic mean of sensitivity and specificity, averaged over the grades.
+The recipe's settings were chosen on ODIR and IDRiD by such folds, which flatters those two a little."""
 LIMITS = """- New vessels and laser scars are not segmented, so the proliferative grade rests on the encoder alone.
 - The mild grade, whose only sign is a few microaneurysms, is often missed.
 - It never saw an eye with another disease and no retinopathy, and may give such an eye a grade."""
@@ -53,7 +58,8 @@ def train_grade(job: Job, say: Say) -> str:
     grades = _require_every_grade(job, examples)
     tables = (features_of(backbone, [example.item for example in examples], size, say), lesions[measured])
 
-    head = _fitted(tables, grades, np.ones(len(grades), bool))
+    sources = np.array([example.reference.source for example in examples])
+    head = _fitted(tables, grades, sources, np.ones(len(grades), bool))
     about = {"encoder": job.encoder, "size": size, "features": "summary"}
     results = _results(job, examples, tables, grades)
     save_network(job, "grade", export_linear(head.slopes, head.intercepts), examples, **about)
@@ -101,12 +107,15 @@ def _lesion_rows(job: Job, examples: Sequence[Example], say: Say) -> Array:
     return cached_rows(identity, photographs, lambda batch: map(row, batch), say)
 
 
-def _fitted(tables: Sequence[Array], grades: Array, rows: Array) -> Linear:
-    """One head on the tables side by side, from a fit on each."""
-    heads = [fit_linear(table[rows], grades[rows], c) for table, c in zip(tables, STRENGTHS, strict=True)]
-    return Linear(
-        heads[0].classes, np.hstack([head.slopes for head in heads]), np.sum([h.intercepts for h in heads], 0)
-    )
+def _fitted(tables: Sequence[Array], grades: Array, sources: Array, rows: Array) -> Linear:
+    """One head on the tables side by side, from a fit on each.
+
+    Each grade of each source counts alike. Otherwise a camera would stand for the grades that it mostly has.
+    """
+    weights = compute_sample_weight("balanced", [f"{s} {g}" for s, g in zip(sources[rows], grades[rows], strict=True)])
+    seen, found = (fit_linear(t[rows], grades[rows], c, weights) for t, c in zip(tables, STRENGTHS, strict=True))
+    slopes = np.hstack([seen.slopes, LESIONS_SAY * found.slopes])
+    return Linear(seen.classes, slopes, seen.intercepts + LESIONS_SAY * found.intercepts)
 
 
 def _results(job: Job, examples: Sequence[Example], tables: Sequence[Array], grades: Array) -> str:
@@ -115,14 +124,17 @@ def _results(job: Job, examples: Sequence[Example], tables: Sequence[Array], gra
         (e.reference.cluster, e.fingerprint, (e.reference.source, g)) for e, g in zip(examples, grades, strict=True)
     ]
     folds = np.array(deal_folds(keys, job.folds, job.seed))
-    held_out = [cross_validated(table, grades, folds, c) for table, c in zip(tables, STRENGTHS, strict=True)]
-    chosen = np.sum(held_out, axis=0).argmax(axis=1)
+    features = np.hstack(tables)
+    chosen = np.zeros(len(grades), int)
+    for fitted_on, held in PredefinedSplit(folds).split():
+        head = _fitted(tables, grades, sources, fitted_on)
+        chosen[held] = head.classes[head.logits(features[held]).argmax(axis=1)]
     rows = []
     for source in np.unique(sources):
         own = sources == source
         rows.append(_row(source, grades[own], chosen[own]))
         if len(np.unique(grades[~own])) == len(GRADES):
-            elsewhere = _fitted(tables, grades, ~own).logits(np.hstack(tables)[own]).argmax(axis=1)
+            elsewhere = _fitted(tables, grades, sources, ~own).logits(features[own]).argmax(axis=1)
             rows.append(_row(f"{source}, source left out", grades[own], elsewhere))
     return f"Each grade has its sensitivity and its specificity.\n\n{markdown_table(rows)}"
 
