@@ -105,7 +105,8 @@ def serving(
 
 def storable_url(url: str) -> str:
     """An address without the parts of its path that may be keys."""
-    return secrets.storable_url(url)
+    keys = [value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY")]
+    return secrets.storable_url(url, max((key for key in keys if key in url), key=len, default=""))
 
 
 def storable_settings(settings: ModelSettings) -> ModelSettings:
