@@ -39,6 +39,7 @@ GRADES = (
 )
 
 NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+NO_UNIT: tuple[Unit, float] = ("", 1)
 UNITS: dict[str, tuple[Unit, float]] = {
     r"(optic )?dis[ck] areas?": ("disc areas", 1),
     r"(%|percent) of the (image|scan|picture)( area)?": ("image share", 0.01),
@@ -107,7 +108,7 @@ def grade_in(option: str) -> int | None:
 
 def bin_in(option: str) -> Bin | None:
     text = " ".join(option.lower().split()).removesuffix(".")
-    unit, scale = next((found for pattern, found in UNITS.items() if re.search(pattern, text)), ("", 1))
+    unit, scale = next((found for pattern, found in UNITS.items() if re.search(pattern, text)), NO_UNIT)
     text = re.sub("|".join(UNITS), "", text).replace("%", "" if scale != 1 else "%")
     for value, word in enumerate(NUMBER_WORDS):
         text = re.sub(rf"\b{word}\b", str(value), text)

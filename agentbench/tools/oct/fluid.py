@@ -9,6 +9,6 @@ segment_fluid = segmenter_tool(
     "Find retinal fluid in an OCT scan: whether there is any, in which quadrants of the image, and its area.",
     limits=(
         "It cannot tell which layer holds the fluid, and was not taught pigment epithelial detachment or drusen. "
-        "On some scanners it marks fluid where there is none."
+        "It may take the shadows at the optic nerve head for fluid."
     ),
 )

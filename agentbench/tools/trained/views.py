@@ -54,7 +54,7 @@ def scan_view(picture: Picture, size: int) -> Array:
     tissue = grey[~fill] if not fill.all() else grey
     darkest, brightest = np.percentile(tissue, (25, 99.7))
     scaled = ((grey - darkest) / (brightest - darkest + 1) * 255).clip(0, 255) * ~fill
-    return cv2.cvtColor(scaled.astype(np.uint8), cv2.COLOR_GRAY2RGB)
+    return np.asarray(cv2.cvtColor(scaled.astype(np.uint8), cv2.COLOR_GRAY2RGB))
 
 
 def _fill(grey: Array) -> Array:

@@ -90,7 +90,8 @@ class Exported(torch.nn.Module):
 
     def _attend(self, attention: Any, tokens: torch.Tensor) -> Any:
         parts = (attention.q_proj(tokens), attention.k_proj(tokens), attention.v_proj(tokens))
-        return attention.o_proj(FusedAttention.apply(*parts, self.model.config.num_attention_heads))
+        heads = self.model.config.num_attention_heads
+        return attention.o_proj(FusedAttention.apply(*parts, heads))  # type: ignore[no-untyped-call]
 
 
 def export_encoder(model: Any) -> bytes:

@@ -136,8 +136,8 @@ def _spots(rng: Generator, images: Sequence[MaskedView]) -> list[list[tuple[Mask
 
 
 def _draw(rng: Generator, kinds: Sequence[Sequence[tuple[MaskedView, Array]]], degrees: float) -> tuple[Array, Array]:
-    kind = kinds[-1] if rng.random() < 0.5 else kinds[rng.integers(len(kinds) - 1)]
-    image, spots = kind[rng.integers(len(kind))]
+    kind = kinds[-1] if rng.random() < 0.5 else kinds[int(rng.integers(len(kinds) - 1))]
+    image, spots = kind[int(rng.integers(len(kind)))]
     return patch(rng, image, spots[rng.integers(len(spots))], degrees)
 
 

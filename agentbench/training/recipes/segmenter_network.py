@@ -64,11 +64,11 @@ class Segmenter(nn.Module):
 
 def spots_of(mask: Array, rng: Generator, most: int = 2000) -> Array:
     """Some of a mask's pixels as x and y, with small regions nearly as well covered as large ones."""
-    _, labels, sizes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    labels = np.asarray(cv2.connectedComponents(mask.astype(np.uint8))[1], np.int32)
     rows, columns = np.nonzero(mask)
     if not len(rows):
         return np.zeros((0, 2), np.int16)
-    weights = sizes[labels[rows, columns], cv2.CC_STAT_AREA] ** -0.5
+    weights = np.bincount(labels.ravel())[labels[rows, columns]] ** -0.5
     chosen = rng.choice(len(rows), most, p=weights / weights.sum())
     return np.column_stack([columns[chosen], rows[chosen]]).astype(np.int16)
 
