@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import onnx
 import torch
-from onnx import numpy_helper
 from torch import nn
 
 from agentbench.core.errors import InputError
+from agentbench.training.quantise import float_weights
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -18,7 +18,7 @@ Model = TypeVar("Model", bound=nn.Module)
 def load_convolutions(model: nn.Module, path: Path) -> None:
     """Take the weights of an exported network. Its batch norms are folded into them, so the model loses its own."""
     graph = onnx.load(path).graph
-    stored = {tensor.name.removesuffix(".half"): numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    stored = float_weights(graph)
     theirs = [[stored.get(name) for name in node.input[1:]] for node in graph.node if node.op_type == "Conv"]
     ours = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
     if [getattr(arrays[0], "shape", None) for arrays in theirs] != [tuple(conv.weight.shape) for conv in ours]:

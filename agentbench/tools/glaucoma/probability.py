@@ -1,5 +1,6 @@
 """The calibrated glaucoma probability, from the measurements and the disc network."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from numpy.random import Generator
@@ -14,12 +15,13 @@ from agentbench.tools.glaucoma.disc_network import read_disc
 from agentbench.tools.glaucoma.geometry import Outline, Quadrant, meridians
 from agentbench.tools.glaucoma.outline import DiscAndCup, outline_disc_and_cup
 from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
+from agentbench.tools.imaging.networks import check_network
 from agentbench.tools.imaging.quality import PHOTOGRAPHS
 
 Ratio = Annotated[float, Field(ge=0, le=1)]
 MEASUREMENTS = ("vertical_cdr", "horizontal_cdr", "outline", "rim_widths")
-# A stated ratio this close to an outline's own is that one, rounded.
-SAME_RATIO = 0.006
+# A stated ratio within the first of an outline's own is that one, rounded. Past the second, it is of another cup.
+SAME_RATIO, OTHER_CUP = 0.006, 0.15
 
 
 class RiskArguments(Frozen):
@@ -63,8 +65,13 @@ def stated_features(
     values = features(outline) if outline else {}
     if rim_widths and meridians(None).keys() <= rim_widths.keys():
         values["thinner_vertical_rim"] = min(rim_widths["inferior"], rim_widths["superior"])
-    if vertical_cdr is None or (outline and abs(vertical_cdr - outline.vertical_cdr) < SAME_RATIO):
+    if vertical_cdr is None:
         return values
+    if outline and abs(vertical_cdr - outline.vertical_cdr) < SAME_RATIO:
+        return values
+    if outline and abs(vertical_cdr - outline.vertical_cdr) > OTHER_CUP:
+        # The rim and the horizontal ratio were measured on the outline that is overruled.
+        return {"vertical_cdr": vertical_cdr, "cup_area_ratio": vertical_cdr**2}
     # The cup is taken for an ellipse, or without a horizontal ratio for a circle.
     cup_area_ratio = vertical_cdr * (vertical_cdr if horizontal_cdr is None else horizontal_cdr)
     return values | {"vertical_cdr": vertical_cdr, "cup_area_ratio": cup_area_ratio}
@@ -101,17 +108,22 @@ def _corrupt(risk: Risk, rng: Generator, scene: Scene) -> Risk:
     return risk if risk.from_network is None else _joined(risk, rng.random(), scene)
 
 
+def _check_weights(folder: Path) -> None:
+    check_network("disc", folder)
+    calibration(folder)
+
+
 estimate_glaucoma = Tool(
     "estimate_glaucoma",
     "Estimate the probability of glaucoma from the cup, the rim and the disc's appearance, for equal prior odds.",
     _estimate,
     needs=(locate_landmarks, outline_disc_and_cup),
     tell=lambda risk: f"Probability of glaucoma: {risk.probability:.2f}.",
-    weights=(FILE,),
+    weights=(FILE, "disc.onnx"),
     arguments=RiskArguments,
     instead={outline_disc_and_cup.name: "measured"},
     findings=lambda risk: {"glaucoma_probability": risk.probability},
     domain=PHOTOGRAPHS,
     corrupt=_corrupt,
-    check_weights=calibration,
+    check_weights=_check_weights,
 )

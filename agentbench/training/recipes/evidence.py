@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
+from sklearn.model_selection import LeaveOneGroupOut
 
-from agentbench.bench.suites.roc import auc, ranked_scores
 from agentbench.core.case import Eye
 from agentbench.core.errors import Declined, InputError
 from agentbench.core.image import Array, load_picture
@@ -19,8 +19,9 @@ from agentbench.tools.glaucoma.heads import HEADS, PRESENCES, SIGNS, STATUSES, I
 from agentbench.tools.imaging.encoder import encoder
 from agentbench.tools.imaging.landmarks import locate_landmarks
 from agentbench.tools.imaging.quality import assess_quality
-from agentbench.tools.retina.diseases import whole_view
+from agentbench.tools.trained.views import whole_view
 from agentbench.training.card import Job, Say, markdown_table, save_card, save_network
+from agentbench.training.disc_results import diagnosis_scores
 from agentbench.training.evidence_heads import STEPS, Heads, fit_heads, predict
 from agentbench.training.examples import Example, assign_folds, equal_strata, load_examples
 from agentbench.training.features import extract
@@ -31,8 +32,8 @@ from agentbench.training.recipes.calibration import MIN_PER_CLASS, require_both_
 
 DIRECT_STRENGTH = 0.01
 
-ABOUT = """Attention-pooling heads on the tokens of {encoder}, which reads a {size} px crop around the disc and is
-fetched on first use. It has heads for: {heads}. Other indicators had no labels, and stay unassessed. Ratios and
+ABOUT = """Attention-pooling heads on the tokens of the frozen encoder `{encoder}`, which reads a {size} px crop around
+the disc. It has heads for: {heads}. Other indicators had no labels, and stay unassessed. Ratios and
 rim order come from expert masks where no column states them. Where the data give no eye side, the landmark
 network's reading stands in."""
 METHOD = """Gradable eyes only. `outlines` is the outline network, out of fold, with the current calibration; `both` is
@@ -74,10 +75,10 @@ def train_evidence(job: Job, say: Say) -> str:
         raise InputError(f"{job.data[0]}: evidence needs a label, such as glaucoma, vertical_cdr or a mask")
     if any(example.reference.glaucoma is not None for example in examples):
         require_both_classes(job, [example.reference.glaucoma for example in examples])
-    backbone = encoder(job.encoder)
+    backbone = encoder(job.encoder, job.out)
     size = backbone.size
     say(f"measuring {len(examples)} photographs")
-    eyes = [eye for example in examples if (eye := _read(job, example, size))]
+    eyes = list(filter(None, (_read(job, example, size) for example in examples)))
     labels = _label_table(job, eyes)
     tokens = extract(backbone, (eye.view for eye in eyes), say, tokens=True)
     whole = extract(backbone, (whole_view(eye.example.picture, size) for eye in eyes), say)
@@ -98,12 +99,13 @@ def train_evidence(job: Job, say: Say) -> str:
 
     def left_out(groups: Array) -> tuple[list[Indicators], Array]:
         found, direct = {}, np.full(len(eyes), np.nan)
-        for group in np.unique(groups):
-            say(f"fitting without {group}")
-            held = groups == group
+        for _, rows in LeaveOneGroupOut().split(groups, groups=groups):
+            say(f"fitting without {groups[rows[0]]}")
+            held = np.isin(np.arange(len(eyes)), rows)
             for index, outputs in zip(np.flatnonzero(held), predict(fitted(~held), tokens[held]), strict=True):
                 found[int(index)] = decode(outputs, eyes[index].eye)
-            if len(np.unique(diagnosis[known := ~held & ~np.isnan(diagnosis)])) > 1:
+            known = ~held & ~np.isnan(diagnosis)
+            if len(np.unique(diagnosis[known])) > 1:
                 head = fit_linear(whole[known], diagnosis[known], DIRECT_STRENGTH, weights(~held)[known])
                 direct[held] = expit(head.logits(whole[held])[:, 1])
         return [found[index] for index in range(len(eyes))], direct
@@ -140,6 +142,7 @@ def _read(job: Job, example: Example, size: int) -> Read | None:
     with suppress(Declined):
         outline = unseen_outline(scene).outline
     view = head_view(scene.picture, landmarks, size)
+    scene.picture.forget()
     return Read(example, view, landmarks.eye or landmarks.likely_eye, landmarks.eye, outline)
 
 
@@ -170,9 +173,8 @@ def _diagnosis_rows(
         if truth.any() and not truth.all():
             rows.append({"Split": split, "Source": source, "Glaucoma": truth.sum(), "Healthy": (~truth).sum()})
             for name, values in {"outlines": outlines, "heads": learnt, "both": both, "direct": direct}.items():
-                scores = ranked_scores(truth, np.array(values, float)[members])
-                balanced = ((scores[truth] >= 0.5).mean() + (scores[~truth] < 0.5).mean()) / 2
-                rows[-1][name] = f"{auc(truth, scores)[0]:.3f} / {balanced:.3f}"
+                scores = diagnosis_scores(truth, np.array(values, float)[members].tolist())
+                rows[-1][name] = f"{scores['AUC']:.3f} / {scores['Balanced accuracy']:.3f}"
     return rows
 
 

@@ -1,6 +1,7 @@
 """Trains the landmark network: first on expert masks, then also on its own confident findings."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,7 +15,7 @@ from torch.nn import functional
 from agentbench.core.errors import InputError
 from agentbench.core.image import Array, load_picture
 from agentbench.tools.glaucoma.geometry import filled
-from agentbench.tools.imaging.landmark_maps import sight
+from agentbench.tools.imaging.landmarks import find_landmarks
 from agentbench.tools.imaging.networks import Network
 from agentbench.tools.imaging.window import Window, field_of_view, standardised
 from agentbench.training import augment
@@ -37,7 +38,8 @@ discs and all foveae (the darkest spot near the expected place) are model-labell
 scikit-image's bundled photographs and drawn patterns. It is stored in 8 bits."""
 LIMITS = """- No expert marked a fovea in training. Lesions at the macula can pull the estimate away.
 - It has not seen ultra-wide-field photographs, angiograms or swollen discs in any number.
-- The side of a disc crop rests on the vessels alone, and is not used unless asked for."""
+- The side of a disc crop rests on the vessels alone, and is not used unless asked for.
+- It cannot tell a photograph that is upside down, or mirrored, from one of the other eye."""
 
 
 class LandmarkNetwork(nn.Module):
@@ -156,18 +158,20 @@ def _loss(
 
 
 def _results(net: Network, held_out: Sequence[Example]) -> str:
-    checks: dict[tuple[str, str], list[bool]] = {}
+    checks: dict[tuple[str, str], list[bool]] = defaultdict(list)
     for example in held_out:
-        picture = load_picture(example.item.path)
-        found = sight(net, picture, field_of_view(picture))
-        reference = example.reference
-        checks.setdefault((reference.source, "taken for a fundus"), []).append(found.fundus >= 0.5)
-        if reference.eye:
-            is_right = (found.right > 0) == (reference.eye == "right")
-            checks.setdefault((reference.source, "eye side right, by this network alone"), []).append(is_right)
-        if truth := example.outline:
-            error = math.dist((found.disc.x, found.disc.y), truth.center) if found.disc else math.inf
-            checks.setdefault((reference.source, "disc within one radius"), []).append(error <= truth.diameter / 2)
+        found = find_landmarks(net, load_picture(example.item.path))
+        source, side = example.reference.source, example.reference.eye
+        checks[source, "taken for a fundus"].append(found.fundus_probability >= 0.5)
+        checks[source, "taken to lie on its side"].append(found.turns != 0)
+        if side:
+            checks[source, "eye side given"].append(found.eye is not None)
+            checks[source, "eye side right, if made to guess"].append(found.likely_eye == side)
+        if side and found.eye:
+            checks[source, "eye side right, where given"].append(found.eye == side)
+        if example.outline:
+            error = math.dist(found.disc_center, example.outline.center) if found.disc_center else math.inf
+            checks[source, "disc within one radius"].append(error <= example.outline.diameter / 2)
     return markdown_table(
         [
             {"Source": source, "Check": check, "Images": len(passed), "Share": float(np.mean(passed))}

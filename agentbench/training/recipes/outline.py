@@ -1,34 +1,45 @@
 """Trains the disc and cup network. Cross-validation gives its held-out results and its calibration."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 import segmentation_models_pytorch as smp
 import torch
-from numpy.random import Generator
+from sklearn.model_selection import PredefinedSplit
 
 from agentbench.core.errors import InputError
-from agentbench.core.image import Array
-from agentbench.tools.glaucoma.geometry import Outline, filled
-from agentbench.tools.glaucoma.outline import VIEW_DIAMETERS
-from agentbench.tools.imaging.networks import Network
-from agentbench.tools.imaging.window import Window, luminance, standardised
-from agentbench.training import augment
-from agentbench.training.card import Job, Say, markdown_table, save_card, save_network
+from agentbench.core.files import require
+from agentbench.tools.imaging.fingerprint import Fingerprints
+from agentbench.tools.imaging.networks import Network, weights_file
+from agentbench.training.card import Job, Say, markdown_table, provenance, save_card, save_network
+from agentbench.training.disc_results import outline_results
 from agentbench.training.examples import Example, assign_folds, load_examples, sampling_weights
 from agentbench.training.fit import fit, segmentation_loss
 from agentbench.training.held_out import compact, save_held_out
-from agentbench.training.recipes.calibration import measure, outline_results, require_both_classes, save_calibration
-from agentbench.training.warm_start import load_convolutions
+from agentbench.training.measured import Measured, measure
+from agentbench.training.outline_views import outline_view
+from agentbench.training.quantise import to_int8
+from agentbench.training.recipes.calibration import require_both_classes, save_calibration
+from agentbench.training.warm_start import averaged, load_convolutions
 
-SIZE, STEPS, BATCH = 128, 2100, 12
+BATCH = 12
+# From ImageNet, and for each fold when carrying on from a trained network.
+STEPS, FURTHER_STEPS = 2100, 300
 RATE, FURTHER_RATE = 1.5e-3, 2e-4
 
 ABOUT = """Outlines the optic disc and cup. A segmentation-models-pytorch U-Net on the first three stages of an
 ImageNet ResNet-18 (timm, Apache 2.0). It reads the brightness of a 128 px view, 1.6 disc diameters wide.
-Training imitates other cameras: colour, lighting, haze, resolution, noise, compression and tight crops."""
+Training imitates other cameras: colour, lighting, haze, resolution, noise, compression and tight crops.
+It is stored in 8 bits."""
+METHOD = """{folds}-fold cross-validation by patient, end to end from each file: the landmark network finds the disc,
+and a network trained on the other folds outlines it. The CDR is set against the experts' stated mean where the data
+give one, else their mask."""
+CARRIED_ON = """Each fold carried on from the network in the folder `first`, which `agentbench train outline` made from
+{sources}. The saved network is the average of the folds' weights. Images that the first network saw cannot be held out
+again, so their figures are those of its own cross-validation, and not of the saved network."""
 LIMITS = """- It draws the cup as its training experts did, and experts differ: healthy cups are larger
   in Drishti-GS than in REFUGE.
 - A photograph shows pallor and vessel bends, not depth. Pale or tilted discs and wide atrophy mislead it.
@@ -53,39 +64,75 @@ class OutlineNetwork(torch.nn.Module):
 
 
 def train_outline(job: Job, say: Say) -> str:
-    examples = [
-        example
-        for example in load_examples(job.data, lambda item: bool(item.masks))
-        if example.outline and example.outline.cup
-    ]
-    folds = assign_folds(examples, job.folds, job.seed) if examples else []
+    examples = load_examples(job.data, lambda item: bool(item.masks))
+    examples = [example for example in examples if example.outline and example.outline.cup]
+    folds = assign_folds(examples, job.folds, job.seed)
     if len(set(folds)) < job.folds:
         raise InputError(f"{job.data[0]}: outlines need disc and cup masks for at least {job.folds} patients")
     diagnoses = [example.reference.glaucoma for example in examples]
-    if diagnosed := any(diagnosis is not None for diagnosis in diagnoses):
+    is_diagnosed = any(diagnosis is not None for diagnosis in diagnoses)
+    if is_diagnosed:
         require_both_classes(job, diagnoses)
-    steps, measured = job.steps or STEPS, []
-    for held in range(job.folds):
-        say(f"fold {held + 1} of {job.folds}")
-        rest = [example for example, fold in zip(examples, folds, strict=True) if fold != held]
-        net = Network(_train(rest, max(1, steps * len(rest) // len(examples)), job.seed, say))
-        measured += [measure(job, net, e, held) for e, fold in zip(examples, folds, strict=True) if fold == held]
-        say(markdown_table(outline_results(measured)))
+    start = weights_file("outline.onnx", require(job.weights)) if job.weights else None
+    before = Network(start).about if start else {}
+    models, measured = _cross_validate(job, examples, folds, start, Fingerprints(before.get("fingerprints", [])), say)
     say("all images")
-    exported = _train(examples, steps, job.seed, say)
+    final = averaged(models) if start else _train(examples, None, job.steps or STEPS, job.seed, say)
+    exported = _exported(final, examples, job.seed)
     calibration = "The data have no diagnoses, so the cutoffs were not refitted. Run `agentbench train calibration`."
-    if diagnosed:
+    if is_diagnosed:
         calibration = save_calibration(job, measured, "outline")
-    save_network(job, "outline", exported, examples)
-    save_held_out(job, "outline", [(eye.example, compact(eye.outline)) for eye in measured if eye.outline])
-    method = (
-        f"{job.folds}-fold cross-validation by patient, end to end from each file: the landmark network finds the "
-        "disc, and a network trained on the other folds outlines it. The saved network was then trained on all "
-        "folds. The CDR is set against the experts' stated mean where the data give one, else their mask."
+    # It has seen all that its starting network saw.
+    known: dict[str, Any] = provenance(examples)
+    sources = before.get("sources", {}) | known["sources"]
+    fingerprints = sorted({*before.get("fingerprints", []), *known["fingerprints"]})
+    readings = [(eye.example, compact(eye.outline)) for eye in measured if eye.outline]
+    save_held_out(job, "outline", readings, start)
+    save_network(job, "outline", exported, examples, sources=sources, fingerprints=fingerprints)
+    return f"{_save_card(job, measured, before.get('sources'))}\n{calibration}"
+
+
+def _cross_validate(
+    job: Job, examples: Sequence[Example], folds: Sequence[int], start: Path | None, seen: Fingerprints, say: Say
+) -> tuple[list[OutlineNetwork], list[Measured]]:
+    """A network for each fold, and each example as read by one that never saw it."""
+    models, measured = [], []
+    for fold, (rest, held) in enumerate(PredefinedSplit(folds).split()):
+        say(f"fold {fold + 1} of {job.folds}")
+        training = [examples[index] for index in rest]
+        steps = job.steps or (FURTHER_STEPS if start else STEPS * len(rest) // len(examples))
+        models.append(_train(training, start, steps, job.seed + fold, say))
+        net = Network(_exported(models[-1], training, job.seed))
+        for example in (examples[index] for index in held):
+            if job.weights and example.fingerprint in seen:
+                measured.append(measure(replace(job, out=job.weights), None, example, fold))
+            else:
+                measured.append(measure(job, net, example, fold))
+    return models, measured
+
+
+def _exported(model: OutlineNetwork, examples: Sequence[Example], seed: int) -> bytes:
+    rng = np.random.default_rng(seed)
+    marked = [(example, example.outline) for example in examples if example.outline]
+    return to_int8(model, lambda: outline_view(rng, *marked[rng.integers(len(marked))]), ["logits"])
+
+
+def _save_card(job: Job, measured: Sequence[Measured], sources_before: Sequence[str] | None) -> str:
+    method = METHOD.format(folds=job.folds)
+    if sources_before:
+        method += " " + CARRIED_ON.format(sources=" and ".join(sources_before))
+    else:
+        method += " The saved network was then trained on all folds."
+    return save_card(
+        job,
+        "outline",
+        [eye.example for eye in measured],
+        about=ABOUT,
+        method=method,
+        results=markdown_table(outline_results(measured)),
+        limits=LIMITS,
+        command="outline --weights first" if job.weights else None,
     )
-    results = markdown_table(outline_results(measured))
-    card = save_card(job, "outline", examples, about=ABOUT, method=method, results=results, limits=LIMITS)
-    return f"{card}\n{calibration}"
 
 
 def _train(examples: Sequence[Example], start: Path | None, steps: int, seed: int, say: Say) -> OutlineNetwork:
@@ -101,7 +148,7 @@ def _train(examples: Sequence[Example], start: Path | None, steps: int, seed: in
     marked = [(example, example.outline) for example in examples if example.outline]
     fit(
         model,
-        lambda: _draw(rng, *marked[rng.choice(len(marked), p=chances)]),
+        lambda: outline_view(rng, *marked[rng.choice(len(marked), p=chances)]),
         lambda logits, masks: segmentation_loss(logits, masks).mean(),
         steps=steps,
         batch_size=BATCH,
@@ -109,30 +156,3 @@ def _train(examples: Sequence[Example], start: Path | None, steps: int, seed: in
         say=say,
     )
     return model
-
-
-def _draw(rng: Generator, example: Example, outline: Outline) -> tuple[Array, Array]:
-    diameter = outline.diameter * example.scale
-    # Mostly as the second look frames the disc, and at times as far off as a first look can be.
-    slack = 2.2 if rng.random() < 0.3 else 1
-    x, y = np.array(outline.center) * example.scale + rng.normal(0, 0.04 * slack, 2) * diameter
-    window = Window(x, y, diameter * VIEW_DIAMETERS * np.exp(rng.normal(0, 0.08 * slack)))
-    view = augment.Framing.random(rng, window, SIZE, degrees=25)
-    pixels = view.pixels(example.picture.pixels)
-    disc, cup = (view.points(np.array(shape) * example.scale) for shape in (outline.disc, outline.cup))
-    masks = np.dstack([filled(disc, SIZE), filled(cup, SIZE)])
-    middle, extent = (disc.min(axis=0) + disc.max(axis=0)) / 2, np.ptp(disc, axis=0)
-    if rng.random() < 0.3:
-        pixels, masks = _resize_cup(rng, pixels, masks, middle, extent.mean() / 2)
-    if rng.random() < 0.25:
-        pixels = augment.cropped(pixels, *(middle + rng.normal(0, 1.5, 2)), *(extent * rng.uniform(0.98, 1.35)))
-    pixels = augment.another_camera(rng, pixels, coarsest=3, grey_share=0)
-    return standardised(luminance(pixels)), masks.transpose(2, 0, 1)
-
-
-def _resize_cup(rng: Generator, pixels: Array, masks: Array, middle: Array, radius: float) -> tuple[Array, Array]:
-    """Swell or shrink the disc's middle, so that the network finds the cup's edge instead of assuming its size."""
-    rows, columns = np.mgrid[:SIZE, :SIZE] - middle[::-1, None, None]
-    pull = 1 + rng.uniform(-0.35, 0.3) * (1 - np.hypot(rows, columns) / radius).clip(0)
-    across, down = ((columns * pull + middle[0]).astype(np.float32), (rows * pull + middle[1]).astype(np.float32))
-    return cv2.remap(pixels, across, down, cv2.INTER_CUBIC), cv2.remap(masks, across, down, cv2.INTER_LINEAR)
