@@ -21,6 +21,9 @@ def load_convolutions(model: nn.Module, path: Path) -> None:
     stored = float_weights(graph)
     theirs = [[stored.get(name) for name in node.input[1:]] for node in graph.node if node.op_type == "Conv"]
     ours = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
+    # Quantising reorders parallel branches, but layers of one shape follow one another and keep their order.
+    theirs.sort(key=lambda arrays: getattr(arrays[0], "shape", ()))
+    ours.sort(key=lambda conv: tuple(conv.weight.shape))
     if [getattr(arrays[0], "shape", None) for arrays in theirs] != [tuple(conv.weight.shape) for conv in ours]:
         raise InputError(f"{path}: is not a network that this command can carry on from")
     for conv, arrays in zip(ours, theirs, strict=True):

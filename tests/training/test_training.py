@@ -89,6 +89,25 @@ def test_a_network_trains_on_a_users_data_into_weights_that_a_run_takes(cli, eye
     assert json.loads(Path("run/run.json").read_text())["weights"][f"{part}.onnx"]["sources"] == ["few"]
 
 
+@pytest.mark.real_model
+def test_the_disc_network_trains_and_its_held_out_readings_calibrate(cli, eyes):
+    card = cli("train", "disc", "--data", eyes, "--out", "w", "--steps", 2, "--folds", 2).out
+    assert "2-fold cross-validation" in card
+    assert len(json.loads(Path("w/disc.held-out.json").read_text())) == EYES
+    cli("train", "calibration", "--data", eyes, "--out", "w")
+    shipped, own = measured(cli, eyes), measured(cli, eyes, "--weights", "w", out="own")
+    assert own[0]["findings"]["glaucoma_probability"] != shipped[0]["findings"]["glaucoma_probability"]
+
+
+@pytest.mark.slow
+def test_the_outline_carries_on_from_the_shipped_network(cli, eyes):
+    Path("none").mkdir()
+    cli("train", "outline", "--data", eyes, "--weights", "none", "--out", "w", "--steps", 1, "--folds", 2)
+    shipped, own = measured(cli, eyes), measured(cli, eyes, "--weights", "w", out="own")
+    assert own[0]["findings"]["vertical_cdr"] == pytest.approx(shipped[0]["findings"]["vertical_cdr"], abs=0.05)
+    assert "REFUGE" in json.loads(Path("own/run.json").read_text())["weights"]["outline.onnx"]["sources"]
+
+
 def test_heads_learn_the_labels_that_there_are_and_leave_the_rest_unassessed(cli, eyes, encoder):
     card = cli("train", "evidence", "--data", eyes, "--out", "w", "--encoder", encoder, "--steps", 60).out
     assert "| outlines | heads | both | direct |" in card
