@@ -118,7 +118,8 @@ def training_view(rng: Generator, eye: Located) -> tuple[Array, Array, Array]:
     pixels = view.pixels(example.picture.pixels)
     if rng.random() < 0.25:
         extent = SIZE / VIEW_DIAMETERS * rng.uniform(1.1, 1.9)
-        pixels = augment.cropped(pixels, *rng.normal(SIZE / 2, 2, 2), extent, extent)
+        across, down = rng.normal(SIZE / 2, 2, 2)
+        pixels = augment.cropped(pixels, across, down, extent, extent)
     masks = np.zeros((2, MASK_SIZE, MASK_SIZE), np.float32)
     if example.outline and example.outline.cup:
         for index, shape in enumerate((example.outline.disc, example.outline.cup)):

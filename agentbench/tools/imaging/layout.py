@@ -35,7 +35,8 @@ def within_margins(picture: Picture) -> Polygon | None:
         return None
     content = cv2.morphologyEx((lit & ~margin).astype(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
     # The outermost pixels are blended with the margin.
-    patches, _ = cv2.findContours(cv2.erode(content, None), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    inner = cv2.erode(content, np.ones((3, 3), np.uint8))
+    patches, _ = cv2.findContours(inner, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not patches:
         return None
     largest = max(map(cv2.contourArea, patches))
@@ -56,7 +57,7 @@ def _flat_colours(pixels: Array, lit: Array) -> Array:
     for level in np.flatnonzero(sizes >= LEAST_MARGIN * flat.size / 2):
         colour = np.median(pixels[flat & (green == level)], axis=0)
         margin |= cv2.inRange(pixels, colour - COMPRESSION_NOISE, colour + COMPRESSION_NOISE) > 0
-    return margin
+    return np.asarray(margin)
 
 
 def holds_several(net: Network, picture: Picture, whole: Sighting) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import LeaveOneGroupOut
@@ -109,7 +110,7 @@ def _table(caption: str, row_of: Callable[[Judged], Row], judged: dict[str, list
     found = {source: row_of(pairs) for source, pairs in judged.items()}
     rows: list[Row] = [{"Source": source, **row} for source, row in found.items() if row]
     if len(rows) > 1 and any("Balanced accuracy" in name for name in rows[0]):
-        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        columns: dict[str, list[Any]] = {name: [row[name] for row in rows] for name in rows[0]}
         means = {name: np.mean(values) if isinstance(values[0], float) else None for name, values in columns.items()}
         rows.append({**means, "Source": "Mean"})
     return f"{caption}\n\n{markdown_table(rows)}" if rows else ""

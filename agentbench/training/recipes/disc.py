@@ -56,7 +56,7 @@ def train_disc(job: Job, say: Say) -> str:
 
 def _exported(model: DiscNetwork, eyes: Sequence[Located], seed: int) -> bytes:
     rng = np.random.default_rng(seed)
-    return to_int8(model, lambda: training_view(rng, eyes[rng.integers(len(eyes))]), ["logits"])
+    return to_int8(model, lambda: training_view(rng, eyes[int(rng.integers(len(eyes)))]), ["logits"])
 
 
 def _reading(net: Network, eye: Located) -> float:
