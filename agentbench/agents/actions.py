@@ -41,7 +41,9 @@ class Chooser:
         made = [(call.name, call.arguments) for message in messages for call in message.tool_calls]
         if len(made) >= MAX_CALLS or any(made.count(call) >= MAX_REPEATS for call in made):
             self.context.note("the model is going round in circles, so it must answer now")
-        elif tools and self.context.left.get("tool_calls", 1) > 0:
+        elif tools and self.context.left.get("tool_calls", 1) <= 0:
+            self.context.limited_by("tool_calls", "no tool call is left, so the model must answer now")
+        elif tools:
             with suppress(BudgetExhausted):
                 if "tools" in self.context.abilities_of(self.role):
                     return await self._ask(messages, tools=tools, max_tokens=self.max_tokens, stop=self.stop)

@@ -101,7 +101,8 @@ def _affordable(context: Context, calls: Sequence[ToolRequest], tools: Sequence[
     has_time = context.left.get("seconds", 1) > 0
     kept = tuple(calls[: int(context.left.get("tool_calls", len(calls)))]) if has_time else ()
     if len(kept) < len(calls):
-        context.note(f"{len(calls) - len(kept)} of the model's tool calls are beyond the budget")
+        limit = "tool_calls" if has_time else "seconds"
+        context.limited_by(limit, f"{len(calls) - len(kept)} of the model's tool calls are beyond the budget")
     for call in kept:
         if call.name not in {tool.name for tool in tools}:
             context.reject(call.name[:80], "there is no such tool")

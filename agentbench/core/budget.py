@@ -111,13 +111,17 @@ class Wish:
 
 @dataclass(frozen=True)
 class Reservation:
-    """What a call holds or has spent. `bound` names the limit on its output: the budget's, or `max_tokens`."""
+    """What a call holds or has spent. `bound` names the limit on its output: the budget's, or `max_tokens`.
+
+    `is_late`: it began after the seconds had run out, which only one answer may do.
+    """
 
     input_tokens: int
     output_tokens: int
     dollars: float
     prices: Prices
     bound: str
+    is_late: bool = False
 
 
 class Meter:
@@ -131,6 +135,7 @@ class Meter:
         self.usage = Usage()
         self.limits_hit: set[str] = set()
         self._answer_prices = prices
+        self._has_answered_late = False
         self._limits = {name: limit for name, limit in vars(budget).items() if limit is not None}
 
     def left(self) -> dict[str, float]:
@@ -147,6 +152,8 @@ class Meter:
         """Hold a call and its tokens. `kept` is the answer's input and thinking, or None if this call is the answer."""
         prices = wish.prices or FREE
         kept_input = kept_output = 0
+        if self._has_answered_late:
+            self._require(seconds=1e-9)
         if kept is not None:
             self._require(model_calls=2, seconds=1e-9)
             kept_input = kept[0]
@@ -170,7 +177,8 @@ class Meter:
         limits |= {name: min(tokens, max(tokens * wish.share, wish.whole)) for name, tokens in free.items()}
         bound = min(limits, key=lambda name: limits[name])
         granted = max(1, int(limits[bound]))
-        held = Reservation(wish.input_tokens, granted, prices.of(wish.input_tokens, granted), prices, bound)
+        is_late = left.get("seconds", 1) <= 0
+        held = Reservation(wish.input_tokens, granted, prices.of(wish.input_tokens, granted), prices, bound, is_late)
         self._charge(held, 1)
         return held
 
@@ -182,6 +190,7 @@ class Meter:
         spent = replace(held, input_tokens=inputs, output_tokens=outputs, dollars=dollars)
         self.release(held)
         self._charge(spent, 1)
+        self._has_answered_late |= held.is_late
         return spent
 
     def release(self, held: Reservation) -> None:
@@ -189,15 +198,18 @@ class Meter:
         self._charge(held, -1)
 
     def affordable_calls(self, input_tokens: int, output_tokens: int, prices: Prices | None) -> int:
-        """How many more calls of this size the budget pays for."""
+        """How many more calls of this size the budget pays for. A limit that allows none counts as hit."""
         costs = {
             "model_calls": 1,
             "input_tokens": input_tokens,
             "output_tokens": output_tokens,
             "dollars": (prices or FREE).of(input_tokens, output_tokens),
         }
-        counts = [int(left // costs[name]) for name, left in self.left().items() if costs.get(name)]
-        return max(0, min(counts, default=sys.maxsize))
+        counts = {name: int(left // costs[name]) for name, left in self.left().items() if costs.get(name)}
+        if self.left().get("seconds", 1) <= 0:
+            counts["seconds"] = 0
+        self.limits_hit.update(name for name, count in counts.items() if count <= 0)
+        return max(0, min(counts.values(), default=sys.maxsize))
 
     def _charge(self, call: Reservation, sign: int) -> None:
         self.usage.model_calls += sign

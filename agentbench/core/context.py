@@ -89,6 +89,11 @@ class Context:
         """Write a line into the trace, under the current step unless another is named."""
         self._recording.note(text, step)
 
+    def limited_by(self, limit: str, text: str) -> None:
+        """Record that a node did less than it meant to, because of one of the budget's limits."""
+        self._recording.meter.limits_hit.add(limit)
+        self.note(text)
+
     def wait(self, call: Coroutine[Any, Any, T]) -> T:
         """Finish `ask`, `answer` or `use` from a node that is not async."""
         try:

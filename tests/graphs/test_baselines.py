@@ -55,7 +55,18 @@ def test_votes_are_fewer_rather_than_cut_and_their_shares_are_the_probabilities(
     assert [call.truncated for call in ran.model_calls] == [False] * 4
     assert (ran.answer.letters, ran.answer.decided_by) == (("A",), "vote")
     assert (ran.answer.probabilities, ran.answer.probability_source) == ({"A": 0.75, "B": 0.25}, "votes")
-    assert "the budget pays for 4 of 8 votes" in ran.notes
+    assert "the budget pays for 4 of 8 votes" in ran.notes and ran.limits_hit == ("output_tokens",)
+
+
+def test_no_further_vote_is_cast_once_the_seconds_have_run_out():
+    ran = run_graph("self_consistency", Scripted("Answer: A"), budget="seconds=0")
+    assert (len(ran.model_calls), ran.answer.letters, ran.limits_hit) == (1, ("A",), ("seconds",))
+
+
+def test_a_round_of_debate_that_the_budget_drops_shows_as_a_limit():
+    roles = {"first": Scripted("Answer: A"), "second": Scripted("Answer: B")}
+    ran = run_graph("debate", Scripted("A"), roles=roles, budget="model_calls=4")
+    assert (len(ran.model_calls), ran.limits_hit) == (3, ("model_calls",))
 
 
 def test_votes_on_an_open_question_are_counted_by_their_last_line():

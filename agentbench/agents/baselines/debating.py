@@ -36,13 +36,16 @@ class Debate(Examination, total=False):
 async def argue(state: Debate, runtime: Runtime[Context], *, options: DebateOptions) -> Debate:
     """One round. Each speaker hears the earlier rounds, and not the other's speech in this one."""
     context, earlier = runtime.context, state.get("speeches", ())
-    calls_to_come = options.rounds * len(SPEAKERS) - len(earlier)
+    calls_wanted = options.rounds * len(SPEAKERS) - len(earlier)
     # Only whole rounds are begun, so that neither side has one speech more. One call is the chair's.
-    affordable = int(context.left.get("model_calls", calls_to_come + 1) - 1) // len(SPEAKERS) * len(SPEAKERS)
-    calls_to_come = min(calls_to_come, affordable)
+    affordable = int(context.left.get("model_calls", calls_wanted + 1) - 1) // len(SPEAKERS) * len(SPEAKERS)
+    calls_to_come = min(calls_wanted, affordable)
+    if calls_to_come <= 0:
+        context.limited_by("model_calls", "the budget has no calls for a further round")
+        return {"speeches": earlier, "over": True}
     spoken: list[Speech] = []
     with suppress(BudgetExhausted, NoModel):
-        for speaker in SPEAKERS[: max(calls_to_come, 0)]:
+        for speaker in SPEAKERS:
             spoken.append(await _speak(context, speaker, earlier, calls_to_come - len(spoken)))
     if len(spoken) < len(SPEAKERS):
         context.note("there is no budget, or no model, for a further round")
@@ -50,7 +53,7 @@ async def argue(state: Debate, runtime: Runtime[Context], *, options: DebateOpti
     agreed = bool(spoken[0].choice) and spoken[0].choice == spoken[1].choice
     if agreed:
         context.note("the speakers agree")
-    return {"speeches": (*earlier, *spoken), "over": agreed or calls_to_come == len(SPEAKERS)}
+    return {"speeches": (*earlier, *spoken), "over": agreed or calls_wanted == len(SPEAKERS)}
 
 
 async def rule(state: Debate, runtime: Runtime[Context]) -> Debate:
