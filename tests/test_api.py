@@ -1,9 +1,11 @@
 import asyncio
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
 
 import agentbench
 from agentbench import glaucoma
@@ -98,3 +100,23 @@ def test_a_second_run_takes_its_tools_from_the_cache_with_the_same_charges(cli):
     Path(".cache/mine.txt").write_text("not a cache")
     cli("cache", "--clear", "all")
     assert [path.name for path in Path(".cache").iterdir()] == ["mine.txt"]
+
+
+def test_a_built_in_graph_passed_as_an_object_gives_its_roles_to_the_arms_model(server):
+    server.reply = lambda body: "Answer: A"
+    graph = agentbench.build_graph("debate")
+    run = agentbench.run(graph=graph, model="openai:m", base_url=server.url, out="run")
+    assert list(run.cases.status) == ["answered"] and len(server.requests) == 3
+
+
+def test_more_plain_nodes_than_the_usual_threads_can_wait_at_once(server, tmp_path):
+    everyone = threading.Barrier(40)
+
+    def node(state, runtime):
+        everyone.wait(30)
+        return {"answer": runtime.context.wait(runtime.context.answer())}
+
+    graph = StateGraph(glaucoma.State).add_node(node).add_edge(START, "node")
+    _, data, _, images = funbench(tmp_path, 20)
+    run = agentbench.run(graph=graph, data=data, images=images, model="openai:m", base_url=server.url, concurrency=64)
+    assert list(run.cases.status) == ["answered"] * 40

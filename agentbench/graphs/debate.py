@@ -6,7 +6,7 @@ from langgraph.graph import END, START, StateGraph
 
 from agentbench.agents.baselines.debating import CHAIR, SPEAKERS, Debate, DebateOptions, argue, rule
 from agentbench.core.context import Context
-from agentbench.graphs.workflow import Builder, Workflow
+from agentbench.graphs.workflow import ROLES_KEY, Builder, Workflow
 
 
 async def after_round(state: Debate) -> str:
@@ -15,7 +15,8 @@ async def after_round(state: Debate) -> str:
 
 def build(options: DebateOptions) -> Builder:
     graph = StateGraph(Debate, context_schema=Context)
-    graph.add_node("argue", partial(argue, options=options)).add_node(rule)
+    graph.add_node("argue", partial(argue, options=options), metadata={ROLES_KEY: SPEAKERS})
+    graph.add_node(rule, metadata={ROLES_KEY: (CHAIR,)})
     graph.add_edge(START, "argue")
     graph.add_conditional_edges("argue", after_round, ["argue", "rule"])
     return graph.add_edge("rule", END)

@@ -4,12 +4,14 @@ from langgraph.graph import START, StateGraph
 
 from agentbench.agents.baselines.describing import REASONER, VISION, Described, answer_from_words, describe
 from agentbench.core.context import Context
-from agentbench.graphs.workflow import Builder, Workflow
+from agentbench.graphs.workflow import ROLES_KEY, Builder, Workflow
 
 
 def build(options: object) -> Builder:
     graph = StateGraph(Described, context_schema=Context)
-    return graph.add_sequence([describe, answer_from_words]).add_edge(START, "describe")
+    graph.add_node(describe, metadata={ROLES_KEY: (VISION,)})
+    graph.add_node(answer_from_words, metadata={ROLES_KEY: (REASONER,)})
+    return graph.add_edge(START, "describe").add_edge("describe", "answer_from_words")
 
 
 workflow = Workflow(

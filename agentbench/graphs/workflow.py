@@ -17,6 +17,8 @@ Builder = StateGraph[Any, Any, Any, Any]
 Runnable = Pregel[Any, Any, Any, Any]
 # The metadata of a node that is a whole built-in graph, which the runner may call directly.
 WHOLE_GRAPH = {"agentbench": "whole graph"}
+# The key of a built-in node's metadata that lists the roles it asks.
+ROLES_KEY = "agentbench_roles"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Workflow:
             return self.options.model_validate(options)
         except ValidationError as error:
             raise invalid(name, error) from None
+
+    def stored(self, options: Mapping[str, Any], name: str) -> dict[str, Any]:
+        """The options as a run keeps them. The defaults in a user's code stay there, since one may be a key."""
+        return self.checked(options, name).model_dump(mode="json", exclude_defaults=self.digest is not None)
 
     def changed(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """The options that differ from their defaults, for an arm's label."""
@@ -81,7 +87,8 @@ def _own_workflow(own: Any, name: str, digest: str) -> Workflow:
 
     def build(options: Frozen) -> Runnable:
         try:
-            graph = own(**dict(options)) if is_factory else own
+            given = {key: value for key, value in options if key in options.model_fields_set}
+            graph = own(**given) if is_factory else own
             graph = graph.compile() if isinstance(graph, StateGraph) else graph
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
@@ -95,6 +102,13 @@ def _own_workflow(own: Any, name: str, digest: str) -> Workflow:
         build(Frozen())
     options = options_of(own) if is_factory else Frozen
     return Workflow("Your own graph.", build, options, calls_tools=True, digest=digest, asks_for_json=lambda _: True)
+
+
+def built_in_roles(graph: Runnable) -> set[str]:
+    """The roles that the built-in nodes in a graph ask, also where a user has made them part of another."""
+    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+    nodes = [node for one in graphs for node in getattr(one, "nodes", {}).values()]
+    return {role for node in nodes for role in (node.metadata or {}).get(ROLES_KEY, ())}
 
 
 def edges_of(graph: Runnable) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ import agentbench
 from agentbench.bench.store import writer
 from agentbench.bench.store.reader import StoredRun
 from tests.support.data import funbench, noise
+from tests.support.server import Raw
 from tests.support.work import timeless
 
 
@@ -116,3 +117,46 @@ def test_a_killed_run_opens_where_its_log_cannot_be_indexed(cli, server, tmp_pat
     # Root may write anywhere, so a link that leads nowhere stands in for a read-only disk.
     Path("copy/run.db-shm").symlink_to("/nowhere/index")
     assert cli.rows("copy") == rows[1:]
+
+
+def test_a_mistyped_model_can_be_taken_out_again(cli, server, tmp_path):
+    flags = ["--graph", "single_shot", *funbench(tmp_path, 2), *server.flags]
+    rows = cli.run(*flags)
+    server.trial = lambda body: Raw(404, '{"error": {"message": "no such model"}}')
+    cli.refused("run", "--model", "openai:mistyped", *flags, "--out", "run")
+    assert cli.run(*flags) == rows and "openai:mistyped" not in Path("run/run.json").read_text()
+
+
+FACTORY = """
+from langgraph.graph import START, StateGraph
+from agentbench.glaucoma import State
+
+def make(letter="A", key="a secret", table={1: len}, sizes=(1, 2)):
+    assert (table, sizes) == ({1: len}, (1, 2))
+
+    async def node(state, runtime):
+        return {"answer": letter}
+
+    return StateGraph(State).add_node(node).add_edge(START, "node")
+"""
+
+
+def test_a_factorys_defaults_are_not_stored_and_its_options_must_stay_the_same(tmp_path):
+    Path("mine.py").write_text(FACTORY)
+
+    def run(**options):
+        return agentbench.run(graph={"name": "mine.py:make", "label": "mine", "set": options}, model="none", out="run")
+
+    assert list(run().cases.status) == ["answered"] and "a secret" not in Path("run/run.json").read_text()
+    with pytest.raises(agentbench.InputError, match='letter = null, not "B"'):
+        run(letter="B")
+
+
+def test_a_file_of_weights_that_a_users_graph_may_have_read_must_stay_the_same():
+    Path("weights").mkdir()
+    Path("weights/mine.bin").write_text("one")
+    options = {"graph": graph_that("nothing"), "model": "none", "weights": "weights", "out": "run"}
+    agentbench.run(**options)
+    Path("weights/mine.bin").write_text("another")
+    with pytest.raises(agentbench.InputError, match=r"weights mine\.bin"):
+        agentbench.run(**options)

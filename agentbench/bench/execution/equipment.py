@@ -13,7 +13,7 @@ from agentbench.core.recording import Conditions
 from agentbench.core.registry import GRAPHS
 from agentbench.core.tool_cache import ToolCache
 from agentbench.core.tool_store import FOLDER, ToolStore
-from agentbench.graphs.workflow import find_workflow
+from agentbench.graphs.workflow import Runnable, built_in_roles, find_workflow
 from agentbench.models.catalogue import make_client
 from agentbench.tools.catalogue import built_in_tools
 
@@ -50,11 +50,11 @@ class Equipment:
             prompts=config.prompts,
             tool_cache=self._tool_cache,
         )
-        self.conditions = {place: self._of_arm(arm, shared) for place, arm in config.arms.items()}
+        self.conditions = {place: self._of_arm(arm, self.graphs[place], shared) for place, arm in config.arms.items()}
 
-    def _of_arm(self, arm: Arm, shared: Conditions) -> Conditions:
-        """A role that a built-in graph asks and the run leaves empty goes to the arm's own model."""
-        cast = dict.fromkeys(self._workflows[arm.graph].roles, arm.model) | arm.roles
+    def _of_arm(self, arm: Arm, graph: Runnable, shared: Conditions) -> Conditions:
+        """A role that a built-in node asks and the run leaves empty goes to the arm's own model."""
+        cast = dict.fromkeys([*self._workflows[arm.graph].roles, *sorted(built_in_roles(graph))], arm.model) | arm.roles
         roles = {role: self.clients.get(label) for role, label in cast.items()}
         return replace(shared, budget=arm.budget, client=self.clients.get(arm.model), roles=roles)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,10 @@ from agentbench.tools.imaging.networks import weights_file
 
 Listener = Callable[[tuple[int, int], Event], None]
 
+# A node that is not async holds a thread while it waits for a call, which may need a thread too.
+# So the pool must never be full. Its threads are started only when they are needed.
+MAX_NODE_THREADS = 4096
+
 
 @dataclass(frozen=True)
 class _Prepared:
@@ -56,6 +61,7 @@ class Worker:
         self._running = asyncio.Semaphore(config.concurrency + config.concurrency // 4)
 
     async def start(self) -> Ready:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MAX_NODE_THREADS, "node"))
         return await self._equipment.start()
 
     async def close(self) -> Ledgers:

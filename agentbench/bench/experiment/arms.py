@@ -76,7 +76,7 @@ def _plain_arms(experiment: Experiment, workflows: dict[str, Workflow]) -> Itera
     for model, graph in product(models, experiment.graphs):
         workflow = workflows[graph.name]
         shared = {key: value for key, value in experiment.set.items() if key in workflow.options.model_fields}
-        options = workflow.checked(shared | graph.set, graph.name).model_dump(mode="json")
+        options = workflow.stored(shared | graph.set, graph.name)
         name = graph.label or _name(graph, workflow.changed(options), replaced)
         edges = tuple(edges_of(workflow.compiled(options)))
         for roles, budget, mode in product(_castings(experiment, graph.name, workflow), budgets, modes):

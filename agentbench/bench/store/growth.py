@@ -12,6 +12,7 @@ from agentbench.bench.store.reader import StoredRun
 from agentbench.bench.store.schema import Arm, RunInfo
 from agentbench.core.errors import InputError
 from agentbench.core.model_identity import comparable
+from agentbench.core.registry import GRAPHS
 
 # Keys of a config that say which cases there are.
 SELECTION = ("tasks", "split", "cases")
@@ -23,6 +24,7 @@ def grow(
     folder: Path, db: sqlite3.Connection, stored: RunInfo, wanted: RunInfo, items: Sequence[Item], *, retrying: bool
 ) -> RunInfo:
     """Renumbers the results as if the run had been made at once, and gives its new info. Raises InputError."""
+    stored = _without_idle_arms(db, stored, wanted)
     _refuse_other_settings(folder, db, stored, wanted)
     numbers = _case_numbers(folder, db, stored, wanted, items)
     places = _arm_places(folder, stored.arms, wanted.arms)
@@ -49,12 +51,39 @@ def refuse_other_model(folder: Path, model: str, stored: dict[str, Any], wanted:
     _refuse_change(folder, before, now, f" {model}")
 
 
+def _without_idle_arms(db: sqlite3.Connection, stored: RunInfo, wanted: RunInfo) -> RunInfo:
+    """Drops each arm that has no result and is not asked for again, so that a mistyped one can be put right."""
+    begun = {arm for (arm,) in db.execute("SELECT DISTINCT arm FROM results WHERE status != 'error'")}
+    kept: dict[int, Arm] = {}
+    for index, arm in enumerate(stored.arms):
+        if index in begun or any(_comparable(other, arm) == arm.settings for other in wanted.arms):
+            kept[index] = arm
+        else:
+            db.execute("DELETE FROM results WHERE arm = ?", (index,))
+    _renumber(db, "arm", {index: place for place, index in enumerate(kept)})
+    idle = {model for arm in stored.arms for model in arm.models}
+    idle -= {model for arm in kept.values() for model in arm.models}
+    # A graph that could not start has no result from its earlier code.
+    idle_graphs = {Path(arm.graph).name for arm in stored.arms}
+    idle_graphs -= {Path(arm.graph).name for index, arm in kept.items() if index in begun}
+    return stored.model_copy(
+        update={
+            "arms": tuple(kept.values()),
+            "models": _only(stored.models, stored.models.keys() - idle),
+            "code": _only(stored.code, stored.code.keys() - idle_graphs),
+        }
+    )
+
+
 def _refuse_other_settings(folder: Path, db: sqlite3.Connection, stored: RunInfo, wanted: RunInfo) -> None:
     """What a user typed comes first, since that makes the clearest complaint."""
     if wanted.config.get("limit") is not None and wanted.data.cases < stored.data.cases:
         _refuse_change(folder, stored.config.get("limit"), wanted.config.get("limit"), " limit")
     models = {model for arm in stored.arms for model in arm.models}
     used = {name for (name,) in db.execute("SELECT DISTINCT value FROM results, json_each(result, '$.weights')")}
+    if stored.code and stored.config.get("weights"):
+        # A user's code may read any file in the folder without saying so.
+        used |= stored.weights.keys()
     timed_out = "SELECT 1 FROM results, json_each(result, '$.limits_hit') WHERE value = 'seconds' LIMIT 1"
     # Where the seconds ran out, the result depends on how many calls shared the server and the cores.
     depends_on_load = bool(db.execute(timed_out).fetchone())
@@ -115,6 +144,8 @@ def _arm_places(folder: Path, stored: Sequence[Arm], wanted: Sequence[Arm]) -> d
 
 def _comparable(arm: Arm, stored: Arm) -> dict[str, Any]:
     """An option that a later release added, and that this arm leaves out of its label, is at its default."""
+    if arm.graph not in GRAPHS:
+        return arm.settings
     options = {name: value for name, value in arm.options.items() if name in stored.options or f"{name}=" in arm.label}
     return {**arm.settings, "options": options}
 
