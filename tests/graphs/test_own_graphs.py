@@ -88,12 +88,18 @@ def test_a_graph_that_raises_or_answers_wrongly_fails_its_own_case(cli, server, 
         ("blocks", "was killed"),
         ("exits", "exit status 3"),
         ("segfaults", "SIGSEGV"),
-        ("eats_memory", "MemoryError"),
     ],
 )
 def test_a_graph_that_hangs_or_dies_fails_its_own_case(cli, server, tmp_path, name, cause):
     trace = misbehave(cli, server, tmp_path, {name: cause})
     assert cause in trace and (name == "sleeps" or "Say A." in trace)
+
+
+@pytest.mark.slow
+def test_a_graph_that_runs_out_of_memory_is_not_scored_and_spoils_no_other_case(cli, server, tmp_path):
+    (tmp_path / "mine.py").write_text(MISBEHAVING)
+    rows = cli.run("--graph", "mine.py:eats_memory", *funbench(tmp_path, 1), *server.flags, code=1)
+    assert [row["status"] for row in rows] == ["error", "answered"] and "MemoryError" in rows[0]["reply"]
 
 
 @pytest.mark.slow

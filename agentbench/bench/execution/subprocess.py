@@ -139,7 +139,7 @@ class Subprocess:
     def _take(self, record: Record, attempt: _Attempt) -> tuple[bool, Crash | None]:
         self._unreported = added(self._unreported, record.ledgers)
         if record.needs_restart and record.result.answer.status == "error":
-            return False, Crash(record.result.answer.reply, may_pass=True, is_reported=True)
+            return False, Crash(record.result.answer.reply, may_pass=True, is_outage=True, is_reported=True)
         del attempt.left[record.number, record.arm]
         record.ledgers, self._unreported = self._unreported, {}
         attempt.emit(record)
