@@ -150,7 +150,7 @@ def test_a_run_in_format_1_opens_whole(cli, root):
     assert all(within(old, new) for old, new in zip(kept, cli.rows(folder), strict=True))
     assert list(agentbench.load_run(folder).steps.groupby("arm", sort=False).size()) == [6, 1]
     assert all(Path(path).is_file() for path in re.findall(r"(?:image|overlay): (.+)", cli("trace", folder).out))
-    assert "data:image/jpeg" in cli("export", folder, "--format", "html").out
+    assert "data:image/webp" in cli("export", folder, "--format", "html").out
     assert "Leaderboard" in cli("compare", folder).out
 
 
