@@ -126,11 +126,13 @@ class ModelClient:
         """A hash of all about the started model that decides its replies."""
         return json_digest([self.model.identity, self._code, self._answers_as])
 
-    def budget_warning(self, budget: Budget, calls: int = 1) -> str | None:
+    def budget_warning(self, budget: Budget, calls: int) -> str | None:
         """A sentence if the model thinks for longer than this budget may pay for in so many calls a case."""
         if self.thinking is None:
             return None
-        needed = min(calls, budget.model_calls or calls) * self.thinking.allowance() + PROTOCOL_TOKENS
+        calls = min(calls, budget.model_calls or calls)
+        for_the_answer = self.thinking.allowance() + PROTOCOL_TOKENS
+        needed = max(for_the_answer, calls * self.thinking.allowance())
         remedies = []
         if budget.output_tokens is not None and budget.output_tokens < needed:
             enough = (name for name, named in BUDGETS.items() if (named.output_tokens or needed) >= needed)
@@ -139,10 +141,12 @@ class ModelClient:
             remedies.append(f"dollars above {self.prices.of(0, needed):.2g}")
         if not remedies:
             return None
+        case, cost = "a case", "an answer that is cut off counts as wrong"
+        if calls > 1:
+            case, cost = f"a case of {calls} calls", f"steps or votes are then dropped, and {cost}"
         return (
-            f"{self.label} thinks before it answers ({self.thinking.tokens:,} tokens in its trial), and a case may "
-            f"need {needed:,} output tokens. This budget cannot pay for that, and an answer that is cut off counts "
-            f"as wrong; use {' with '.join(remedies)}."
+            f"{self.label} thinks before it answers ({self.thinking.tokens:,} tokens in its trial), and {case} may "
+            f"need {needed:,} output tokens. This budget cannot pay for that: {cost}; use {' with '.join(remedies)}."
         )
 
     def spent(self) -> Ledger:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from agentbench.core.budget import BUDGETS
 from agentbench.core.errors import InputError, Outage, Refused
 from agentbench.core.model import Message, ToolSpec
 from agentbench.core.registry import GRAPHS
@@ -120,8 +121,16 @@ def test_thinking_that_cannot_be_turned_off_is_refused(imitate):
 def test_a_budget_too_small_for_the_thought_is_named_before_and_shown_after(imitate, kind):
     answer, case = answered(imitate(kind).settings, "tight")
     assert (answer.status, answer.letters, case.limits_hit) == ("truncated", (), {"output_tokens"})
-    assert "use --budget generous" in case.client.budget_warning(case.recording.meter.budget)
-    assert case.client.budget_warning(case.recording.meter.budget.model_copy(update={"output_tokens": 8192})) is None
+    assert "use --budget generous" in case.client.budget_warning(case.recording.meter.budget, calls=1)
+    assert case.client.budget_warning(BUDGETS["generous"], calls=8) is None
+
+
+def test_the_warning_on_a_budget_counts_the_calls_of_the_graph(cli, imitate):
+    flags = [*imitate(providers.OpenAiReasoning).flags, "--budget", "output_tokens=1500"]
+    alone = cli("run", "--graph", "single_shot", *flags, "--out", "alone")
+    assert "cannot pay" not in alone.out + alone.err
+    both = cli("run", "--graph", "single_shot", "--graph", "cot", *flags, "--out", "both")
+    assert "a case of 2 calls may need 2,048 output tokens" in " ".join((both.out + both.err).split())
 
 
 def test_another_models_replies_are_named_and_never_cached(imitate):

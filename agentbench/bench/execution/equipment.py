@@ -8,6 +8,7 @@ from agentbench.bench.execution.executor import Ledgers, Ready, Say, WorkerConfi
 from agentbench.bench.execution.tool_versions import tool_versions
 from agentbench.bench.experiment.resolve import own_tools
 from agentbench.bench.store.schema import Arm
+from agentbench.core.budget import Budget
 from agentbench.core.files import cache_folder
 from agentbench.core.recording import Conditions
 from agentbench.core.registry import GRAPHS
@@ -72,11 +73,25 @@ class Equipment:
         workflow = self._workflows[arm.graph]
         return workflow.calls_tools or workflow.asks_for_json(workflow.checked(arm.options))
 
-    def _about_the_arms(self) -> Iterator[str]:
+    def _most_calls(self, arm: Arm) -> int:
+        """A graph with no stated bound makes at least the call that answers, and `react` one to choose a tool."""
+        workflow = self._workflows[arm.graph]
+        at_least = 2 if arm.graph in GRAPHS and workflow.calls_tools else 1
+        return workflow.most_calls(workflow.checked(arm.options)) or at_least
+
+    def _about_budgets(self) -> Iterator[str]:
+        """One warning for each model and budget, for the graph that makes the most calls."""
+        calls: dict[tuple[str, Budget], int] = {}
         for arm in self._config.arms.values():
-            for label in self.clients.keys() & arm.models:
-                if warning := self.clients[label].budget_warning(arm.budget):
-                    yield warning
+            for label in sorted(self.clients.keys() & arm.models):
+                calls[label, arm.budget] = max(calls.get((label, arm.budget), 1), self._most_calls(arm))
+        for (label, budget), most in calls.items():
+            if warning := self.clients[label].budget_warning(budget, most):
+                yield warning
+
+    def _about_the_arms(self) -> Iterator[str]:
+        yield from self._about_budgets()
+        for arm in self._config.arms.values():
             own = self.clients.get(arm.model)
             chooses_tools = arm.graph in GRAPHS and self._workflows[arm.graph].calls_tools
             if chooses_tools and own and not own.abilities & {"tools", "choice"}:
