@@ -301,11 +301,12 @@ def test_every_labelled_line_is_read_right(root, name):
     assert [line for line in lines if outcome(json.loads(line)) != "right"] == []
 
 
-def test_no_line_of_the_fresh_set_is_misread(root):
-    lines = (root / "tests/fixtures/replies/fresh.jsonl").read_text("utf-8").splitlines()
+@pytest.mark.parametrize(("name", "right"), [("fresh", 199), ("hard", 366)])
+def test_no_line_of_the_harder_sets_is_misread(root, name, right):
+    lines = (root / "tests/fixtures/replies" / f"{name}.jsonl").read_text("utf-8").splitlines()
     outcomes = [outcome(json.loads(line)) for line in lines]
-    assert (len(outcomes), outcomes.count("misread")) == (200, 0)
-    assert outcomes.count("unread") <= 1
+    assert "misread" not in outcomes
+    assert outcomes.count("right") >= right
 
 
 def test_one_answer_is_read_as_a_person_would_and_never_guessed():

@@ -13,7 +13,10 @@ from agentbench.core.reader.text import sentences
 MAX_ANNOUNCEMENTS = 12
 
 ADVERBS = r"(?:(?:(?:most |very )?likely|probably|clearly|therefore|thus|then|still|actually|definitely|indeed|both) )*"
-SCOPE = r"(?:\(s\))?(?: (?:to|for|from|among|in|of|based on|given) [\w ,'-]{1,50}?| here| overall| therefore| then)?"
+SCOPE = (
+    r"(?:\(s\)| \([a-z ]{3,24}\))?"
+    r"(?: (?:to|for|from|among|in|of|based on|given) [\w ,'?-]{1,80}?| here| overall| therefore| then)?"
+)
 IS = (
     rf"(?:,? {ADVERBS}(?:is|are|remains|(?:would|should|must|will|has to|seems to|appears to) be)\b ?:?"
     r"(?: ?not [A-Z],? but\b)?|'s| ?(?:[:=→⇒]|->| - |\n|(?=\([A-Z]\))))"
@@ -25,12 +28,12 @@ BEST = (
 # These words have an "if", and still lead to an answer.
 IF_PRESSED = r"if (?:I had to|I must|forced to) (?:pick|choose|guess|answer)(?: one)?"
 ANSWER = re.compile(
-    rf"(?:\b(?:answers?|ans|(?:{BEST})(?: \w+ing)? (?:option|choice|letter|match|fit|selection|pick|response)s?"
+    rf"(?:\b(?:answers?|ans|(?:{BEST})(?: \w+ing)? (?:option|choice|letter|match|fit|selection|pick|response|guess)s?"
     rf"|the letter|(?:option|choice) that (?:best )?\w+(?: [\w ]{{1,30}}?)?){SCOPE}{IS}"
     rf"|{IF_PRESSED}[:,]|\(答案\)"
-    r"|^(?:choice|selection|selected|option|letter|correct|final) ?:"
+    r"|^(?:choice|selection|selected|option|letter|correct|final|most likely) ?:"
     rf"|\bI(?: would| will|'d|'ll| am|'m)? {ADVERBS}"
-    r"(?:choose|select|pick|answer|go(?:ing)? (?:with|for)|opt for|settle on)\b:?"
+    r"(?:choose|select|pick|answer|(?<=ll )take|go(?:ing)? (?:with|for)|opt for|(?:settle|land) on)\b:?"
     r"|(?:答案|选项|答え|回答|正解|정답|我认为)(?:应该?|应当)? ?[:=是为は은]:?|(?:^|故|应|我|所以|因此)选择?"
     r"|\b(?:réponse|antwort|respuesta|resposta|risposta)(?: corre\w+)? ?(?::|(?:est|ist|es|é|è)\b))"
     rf" ?{ADVERBS}",
@@ -43,6 +46,7 @@ CONCLUSION = re.compile(
     r"|\b(?:(?:it|this|that)(?: is|'s| must be| should be| has to be| would be| looks like)|so|therefore|thus|hence"
     r"|I(?: would|'d|'ll)?(?: have to)? (?:say|think|believe|guess|favou?r|lean towards?)|(?:it|this) as|correction"
     r"|correspond(?:s|ing)? to|consistent with|point(?:s|ing)? to|match(?:es|ing)|leaves|leaving|fits|namely"
+    r"|(?:revis|chang)\w+ (?:\w+ ){0,2}to"
     r"|mak(?:es?|ing) (?:it|this|that)|best \w+ (?:by|as))\b[,:]?|\bi\.e\.,?"
     rf"| - (?=option )|→|⇒|=>|->|^(?=(?:most likely|likely|probably|both) )|^[\w ]{{1,24}}: (?=[A-Z],.*\Z)) ?{ADVERBS}",
     re.IGNORECASE,
@@ -51,18 +55,19 @@ PRAISED = re.compile(
     r"(?<![\w-])(?<!itamin )(?P<letters>\(?[A-Z]\)?(?:(?:,|,? and) \(?[A-Z]\)?){0,8})"
     r"(?: ?\([^()\n]{1,60}\)|, [^,.\n]{1,60},)? "
     rf"(?:(?:is|are|seems|would be) {ADVERBS}(?:also |all )?(?:the |my )?(?:only )?"
-    r"(?:correct|right(?! eye)|best|better|answer|closest"
-    r"|most (?:likely|\w+ate|consistent|fitting|plausible|suitable))|the answer"
+    r"(?:correct|right(?! eye)|best|better|answer|closest|pick|choice|(?<=only )(?:option|one)"
+    r"|mo(?:st|re) (?:likely|\w+ate|consistent|fitting|plausible|suitable))|the (?:best |better )?(?:answer|choice)"
     r"|best (?:describes|matches|fits|explains|represents)|(?:fits|matches|describes [\w ]{1,20}) (?:best|better)"
     r"|appl(?:y|ies)\b|remains\.)"
 )
 # Words before an announcement that make it someone else's, a discarded one, or a supposed one.
 DISOWNED = re.compile(
     r"\b(?:if|unless|whether|otherwise|had|were there|cannot|can't|unable|not (?:sure|certain|say|think|believe)"
-    r"|don't think|doubt|format|for example|e\.g|at first|initially|might|may|could|tempting|suppose)\b"
+    r"|don't think|doubt|format|for example|e\.g|at first|initially|might|may|could|tempting|suppose|hesitate"
+    r"|(?:some|many|other) (?:graders|people|clinicians|readers|students))\b"
     r"|\b(?:incorrect|wrong|other|second|next|less|least|alternative|initial|first|previous|possible|no"
     r"|not(?: the| an?)?"
-    r"|differential)[ -](?:most |best )?$"
+    r"|differential|runner.up|backup|fallback|competing|original|earlier|rejected)[ -](?:most |best )?$"
 )
 
 

@@ -23,15 +23,17 @@ from agentbench.core.reader.yes_no import yes_or_no
 ANSWER_KEYS = re.compile(
     r"final_answers?|(?:correct_|best_|selected_)?answers?(?:_letters?)?"
     r"|(?:(?:correct|best|selected|chosen)_)?(?:letters?|choice|option)|(?:correct|selected|chosen)_(?:option|choice)s"
-    r"|prediction|diagnosis|result|label|response"
+    r"|final|prediction|diagnosis|result|label|response"
 )
 SECOND_THOUGHT = re.compile(
     r"\b(?:wait|actually|on (?:second|closer) (?:thought|look|inspection)|looking (?:again|more closely)|on reflection"
-    r"|correction|scratch that|reconsider\w*|I was wrong|I take that back|sorry)\b",
+    r"|correction|scratch that|reconsider\w*|I was wrong|I take that back|sorry"
+    r"|(?:edit|update)(?=:)|(?<!would )revis(?:e|ed|ing)|hmm+|I (?:overlooked|missed|misread)"
+    r"|(?<!would )chang\w+ (?:my|this|that|it))\b",
     re.IGNORECASE,
 )
 RETRACTION = re.compile(
-    r"(?i)\W*(?:correction|scratch that|I was wrong|I take|\w+\W+(?:no\b[,.]|that(?:'s| is) (?:wrong|not)))"
+    r"(?i)\W*(?:correction|scratch that|I was wrong|I take|revis|chang|\w+\W+(?:no\b[,.]|that(?:'s| is) (?:wrong|not)))"
 )
 
 
@@ -105,11 +107,23 @@ def _stated(text: str, options: Options, several: bool) -> Chosen:
     if second_thoughts:
         return _after_second_thought(text, second_thoughts[-1].start(), found, last, options, several)
     if firm:
-        return last.letters
+        return _whole_list(text, found, last) if several else last.letters
     # Weak statements must agree, since "so it is B" may be one step of many.
     if several and opening is None:
         return found[-1].letters if all(other.letters <= found[-1].letters for other in found) else HEDGED
     return last.letters if all(other.letters <= last.letters for other in found) else HEDGED
+
+
+def _whole_list(text: str, found: list[Announcement], last: Announcement) -> frozenset[str]:
+    """Several answers may be announced one to a line, and part of them would be a wrong reading."""
+    if any(other.position > last.position and not other.letters <= last.letters for other in found):
+        return HEDGED
+    firm = [one for one in found if one.firm]
+    is_a_list = text.count("\n", firm[0].position, last.position) == len(firm) - 1
+    labels = {text[one.position :].partition(":")[0] for one in firm}
+    if is_a_list and len(labels) == 1 and not SECOND_THOUGHT.search(text):
+        return frozenset().union(*(one.letters for one in firm))
+    return last.letters
 
 
 def _after_second_thought(

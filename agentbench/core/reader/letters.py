@@ -18,16 +18,31 @@ LETTER = re.compile(
 )
 AFTER_A_CHOICE = re.compile(
     r" ?(?:$|[.,:;(\n/&+!|=→-]|[^\x00-\u024f]"
-    r"|(?:and|or|because|since|as|are (?:both |all )?(?:the )?correct)\b| [A-Z](?: |$))"
+    r"|(?:and|or|plus|along|together|because|since|as|are (?:both |all )?(?:the )?correct)\b| [A-Z](?: |$))"
 )
-SEPARATOR = re.compile(r"(?: ?(?:[,;&+和]|\band(?: also)?\b|\bas well as\b)){1,2} ?| (?=[A-Z](?: [A-Z])*\.?$)")
+SEPARATOR = re.compile(
+    r"(?: ?(?:[,;&+和]|\band(?: also)?\b|\b(?:as well as|along with|together with|plus)\b)){1,2} ?"
+    r"| (?=[A-Z](?: [A-Z])*\.?$)"
+)
 ALTERNATIVE = re.compile(r"[ ,(]{0,3}(?:or\b|and/or|/|\?|或|(?:possibly|maybe|perhaps) (?:option )?[A-Z]\b)")
 ASIDE = re.compile(r" ?\((?!or\b|possibly|maybe|perhaps)[^()\n]{1,80}\)")
 WORD = re.compile(r"[ ,-]{0,2}((?:\d+\.\d+|[\w<>≤≥%+'])+)")
+SINGULAR_VERB = re.compile(r" (?:is|does|has|seems|requires|needs)\b")
+RANGE = re.compile(r"([A-Z]) (?:to|through) ([A-Z])(?=\.?$| \(|[.,] )")
+# After "yes" or "no", these words show that it answers the asker, and not the question.
+TO_THE_ASKER = (
+    r"[ ,.!-]+(?:sorry, )?i(?: am|'m)? (?:can help|can assist|unable to|not able to"
+    r"|cannot(?! (?:see|find|detect|identify|make out)\b))"
+)
 YES_OR_NO = re.compile(
-    r"(?:(?P<yes>yes|yeah|是的?)|no|nope|否|none(?: (?:is|are))?(?: seen| visible| present)?"
+    r"(?:(?P<yes>(?:most |very )?(?:likely |probably )?yes|yeah|i (?:believe|think) so"
+    r"|(?:very likely|almost certainly)(?=\W*$)|是的?)"
+    r"|no|nope|否|(?:probably|likely|most likely|almost certainly) not|(?:very )?unlikely|not that i can see"
+    r"|i do not (?:believe|think) so"
+    r"|none(?: (?:is|are))?(?: seen| visible| present)?"
     r"|not (?:present|seen|visible))"
     r"(?= ?(?:$|[.,!;:\n(]|- )| (?:there|it|this|the|i|because)\b)(?!.{0,3}\b(?:yes|no)\W*$)"
+    rf"(?!{TO_THE_ASKER})"
 )
 
 
@@ -36,6 +51,8 @@ def opening_answer(text: str, options: Options, several: bool, *, announced: boo
     line = text[:LINE_CHARS].partition("\n")[0]
     if several and _is_run_of_letters(line.strip(" ."), options):
         return frozenset(line.strip(" ."))
+    if several and (span := RANGE.match(line)):
+        return frozenset(map(chr, range(ord(span[1]), ord(span[2]) + 1)))
     letters = _letters(line, options, several, announced)
     if letters is not None:
         return letters
@@ -64,13 +81,16 @@ def _letters(line: str, options: Options, several: bool, announced: bool) -> Cho
     while token := LETTER.match(rest):
         letter, after = token["letter"].upper(), rest[token.end() :]
         remark = _after_own_words(after, letter, options)
+        # "A, B and C can be ruled out" turns down all three, and "A, and C is wrong" only the last.
+        is_subject = line.removesuffix(rest).endswith("and ") and not SINGULAR_VERB.match(remark)
         if not (_is_choice(token, after, announced and not chosen) or (remark != after and token["letter"].isupper())):
             # In "C and D are both plausible" the list is the subject of a sentence, and no answer.
-            if chosen and token["letter"] in set(options.texts) - {"A", "I"} and not _is_rejected(after):
+            is_option = token["letter"] in set(options.texts) - {"A", "I"}
+            if chosen and is_option and (is_subject or not _is_rejected(after)):
                 return None
             break
         if _is_rejected(remark):
-            return frozenset(chosen) if chosen else None
+            return frozenset(chosen) if chosen and not is_subject else None
         if ALTERNATIVE.match(remark) or (remark == after and _names_another(after, letter, options)):
             return HEDGED
         chosen.add(letter)

@@ -13,7 +13,16 @@ FILLERS = ("the", "a", "an", "any")
 GAP = r"[ ,/-]{0,3}(?:(?:the|an?|any|apparent|obvious|visible|significant|(?:signs?|evidence|features) of) ){0,3}"
 CONNECTORS = frozenset({"and", "side", "quadrant", "region"})
 SYNONYMS = {"photography": "photo(?:graphy?|graphs|s)?", "exudative": "(?:exudative|wet)"}
-SYNONYMS |= {"nonexudative": "(?:nonexudative|dry)", "to": "(?:to|-)"}
+SYNONYMS |= {"nonexudative": "(?:nonexudative|dry)", "to": "(?:to|-)", "pathological": "pathologic(?:al)?"}
+SYNONYMS |= {"angiography": "angiogra(?:phy|ms?)", "glaucoma": "glaucoma(?:tous)?"}
+# What else a whole option goes by, where its words are these.
+OTHER_NAMES = {
+    "left eye": r"os(?! ?/)|(?:side|laterality|eye):? left",
+    "right eye": r"od(?=[.,)]|$)|(?:side|laterality|eye):? right",
+    "fundus fluorescein angiography": r"fluorescein angiogra(?:phy|ms?)|ffa",
+    "ultra wide field fundus photography": r"ultra-?wide[ -]?field(?: \w+ photo\w*)?",
+    "color fundus photography": r"(?:standard|conventional) (?:color )?fundus photo\w*",
+}
 
 
 def words_of(text: str) -> list[str]:
@@ -36,6 +45,15 @@ def _word_pattern(word: str) -> str:
     return re.escape(word) + ("s?" if word.isalpha() and len(word) > 2 else "")
 
 
+def _option_pattern(words: list[str]) -> re.Pattern[str]:
+    names = [GAP.join(map(_word_pattern, words))]
+    if other := OTHER_NAMES.get(" ".join(words)):
+        names.append(other)
+    if len(words) == 4 and words[::2] == ["between", "and"]:
+        names.append(rf"{re.escape(words[1])}(?: ?- ?| to ){re.escape(words[3])}")
+    return re.compile(rf"(?<![\w.-])(?:{'|'.join(names)})(?!\w|[.-]\d)")
+
+
 class Options:
     """The options of one question. Each mapping is by letter."""
 
@@ -43,11 +61,7 @@ class Options:
         cleaned = [plain(without_emphasis(visible_text(text))) for text in texts]
         self.texts = dict(zip(LETTERS, cleaned, strict=False))
         self.words = {letter: words_of(text) for letter, text in self.texts.items()}
-        self.patterns = {
-            letter: re.compile(rf"(?<![\w.-]){GAP.join(map(_word_pattern, words))}(?!\w|[.-]\d)")
-            for letter, words in self.words.items()
-            if words
-        }
+        self.patterns = {letter: _option_pattern(words) for letter, words in self.words.items() if words}
         uses = Counter(word for words in self.words.values() for word in set(words))
         # The words that only one option has, such as "superior" among the sides of the disc.
         self.own_words = {letter: [word for word in words if uses[word] == 1] for letter, words in self.words.items()}

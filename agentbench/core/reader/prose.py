@@ -11,8 +11,12 @@ from agentbench.core.reader.text import plain, sentences
 MAX_MENTIONS = 20
 
 LETTER_IN_PROSE = re.compile(
-    r"\b(?i:option|choice) \(?([A-Z])\b\)?|\(([A-Z])\)|(?<![\w/-])(?<!itamin )([A-Z])(?= \(|\))"
+    r"\b(?i:option|choice) \(?([A-Z])\b\)?|\(([A-Z])\)"
+    r"|(?<![\w/.-])(?<!itamin )(?<!ype )(?<!titis )"
+    r"([A-Z](?= \(|\)|[.,!;](?!\w)|\n|$| - | (?:and|or) [A-Z]\b)|[B-H](?= (?!scans?\b)))"
 )
+# A letter is no word of the sentence, so little is needed to put it forward.
+BEFORE_A_LETTER = re.compile(r"(?::| -|\b(?:to|on|with|take|towards?|gives?|giving|means|meaning|under)|\() ?$")
 LABEL = re.compile(r"(?<= )([A-Z])\. ")
 # Words before and after a phrase that put it forward as the finding.
 PUT_FORWARD = re.compile(
@@ -22,20 +26,26 @@ PUT_FORWARD = re.compile(
     r"|image|photograph|picture|case) of|points? to|pointing to|favor\w*|fits?|match\w+|correspond\w* to|supports?"
     r"|(?:lies?|located|seen|found|present|visible)(?: in| on| at)?|diagnosis:|likely|making (?:it|this)"
     r"|makes (?:it|this)"
-    r"|(?:taken|acquired|obtained|captured) (?:with|by|using|from)|from|it|this)"
-    r"(?: (?:the|an?|of|both|patient's|\w+ly|typical|classic|early|advanced|some|multiple|several|standard))* $"
+    r"|(?:taken|acquired|obtained|captured) (?:with|by|using|from)|from|it|this|meaning|(?:it|this) looks like"
+    r"|(?:does )?contains?|argues? for|(?:modality|impression|assessment|grade):|- classic"
+    r"|confirm(?:s|ing)|identif(?:y|ies)|criteria for)"
+    r"(?: (?:the|an?|of|both|patient's|\w+ly|typical|classic|early|advanced|some|multiple|several|standard"
+    r"|diagnosis of|optos))* $"
 )
 UPHELD = re.compile(
     r"\)? (?:(?:is|are) (?:also |\w+ly )?(?:present|seen|visible|evident|shown|likely|correct|(?:the )?(?:best|most))"
-    r"|fits|matches|best)\b"
+    r"|fits|matches|best|(?:(?:is|seems) )?the (?:better|best|most \w+) (?:answer|choice|option|fit)"
+    r"|(?:captures|describes|explains|reflects) (?:\w+ ){1,3}best)\b"
 )
 IN_GENERAL = re.compile(r"(?:^|[,:] ?)\s?(?:(?:in|for)(?: an?| the)?|with an?) $")
 ALTERNATIVE = re.compile(r"\)?,? (?:or|versus|vs)\b|/")
 SUMS_UP = re.compile(r"(?i)\b(?:therefore|thus|hence|so|overall|in (?:conclusion|summary)|taken together)\b")
 LOOKS_NORMAL = re.compile(
-    r"(?:the|this) (?:[\w ]{1,30} )?(?:image|scan|fundus|retina|eye|macula) (?:is|appears|looks) "
+    r"(?:the|this) (?:[\w ]{1,30} )?(?:image|scan|fundus|retina|eye|macula|tomography) (?:is|appears|looks) "
     r"(?:\w+ly )?(?:normal|healthy)(?:,? with(?: no|out) [\w ,]{1,60})?"
-    r"|(?:this is |it is )?(?:an? )?(?:normal|healthy)(?: (?:fundus|retina|eye|scan|macula|optical [\w ]{20}))?"
+    r"|(?:this is |it is )?(?:an? )?(?:normal|healthy)(?:-appearing| macular| retinal)?"
+    r"(?: (?:fundus|retina|eye|scan|macula|optical [\w ]{20}))?(?: scan| image| photograph)?"
+    r"|nothing abnormal(?: is \w+)?(?: (?:in|on) (?:the|this) [\w-]+)?"
 )
 NOTHING_SEEN = re.compile(
     r"(?:none|(?:there (?:is|are) no|no|i (?:do not see any|see no))(?: \w+){1,3}?)"
@@ -62,6 +72,9 @@ def named_options(text: str, options: Options, several: bool) -> frozenset[str]:
     chosen = _settled(text, options, several)
     if chosen or several or len(parts) < 2:
         return chosen
+    if options.normal and _paraphrased(plain(parts[-1]).strip(" .!"), options) == options.normal:
+        is_alone = all(mention.stance == "denied" for mention in _mentions(plain(text), options, several))
+        return frozenset(options.normal) if is_alone else chosen
     summing_up = SUMS_UP.search(parts[-1])
     return _settled(parts[-1][summing_up.start() :], options, several, lone=False) if summing_up else chosen
 
@@ -112,7 +125,11 @@ def _mentions(text: str, options: Options, several: bool) -> list[Mention]:
         # "No abnormality" is a statement by itself.
         is_statement = by_words and options.words[letter][0] == "no" and options.words[letter][1:2] != ["more"]
         put_forward = bool(PUT_FORWARD.search(before) or UPHELD.match(text, end) or is_statement)
-        if mentions and re.fullmatch(r"[ (),]*(?:and )?(?:the |an? )?", text[mentions[-1].end : start]):
+        if not by_words and BEFORE_A_LETTER.search(before):
+            put_forward = True
+        # "Due to" ends a clause, so the words before it are not among `before`.
+        put_forward = put_forward or bool(re.search(r"\b(?:is|are|likely) due to (?:an? )?$", text[:start][-24:]))
+        if mentions and re.fullmatch(r"[ (),-]*(?:and )?(?:the |an? )?", text[mentions[-1].end : start]):
             previous = mentions[-1]
             put_forward = put_forward or previous.put_forward
             said = previous.stance if previous.letter == letter and said == "affirmed" else said

@@ -25,15 +25,17 @@ NEW_STATEMENT = re.compile(
 VERB = r"(?:is|are|was|were|seen|visible|noted|present|observed|identified|detected|evident|found)"
 NEGATION = re.compile(
     r"\b(?:no(?! (?:more|less|doubt))|not(?! only)|never|neither|nor|none|without|absence of|lacks?"
-    r"|lacking|free (?:of|from)"
-    r"|devoid of|negative for|unlikely|rather than|instead of|as opposed to|unlike|against"
+    r"|lacking|free (?:of|from)|clear of|fail(?:s|ed)? to|sparing|spares|i doubt"
+    r"|devoid of|negative for|unlikely|rather than|instead of|as opposed to|(?<=option_. )over|unlike|against"
     r"|inconsistent with|nothing|little to"
     r"|(?:less|least) likely|(?:rules?|ruling|ruled) out|exclud(?:es?|ing)|eliminat(?:es?|ing)"
+    r"|(?:little|scant|weak|minimal) (?:\w+ )?(?:evidence|support|signs?|suggestion)|more likely (?:\w+ ){1,5}than"
     r"|low (?:likelihood|probability|suspicion|risk|chance))\b"
 )
 DOUBT = re.compile(
     r"\b(?:possibl[ey]|possibility|perhaps|maybe|may|might|could|uncertain|unclear|unsure|not (?:sure|certain|clear\b)"
-    r"|questionable|equivocal|indeterminate|inconclusive|borderline|suspect\w*|suspicio\w+"
+    r"|questionable|doubtful|equivocal|indeterminate|inconclusive|borderline|suspect\w*|suspicio\w+"
+    r"|hesita\w+|a stretch|(?<!a )few (?:signs|features)|consideration|at first (?:glance|sight)"
     r"|either|insufficient|too (?:\w+ ){1,2}to|at least(?= \w*$)|(?:mild|moderate)[ -]to(?= ?-?$)"
     r"|(?:cannot|unable to|not able to|not possible to|impossible to|hard to|difficult to)(?! (?:see|find|detect)\b)"
     r"|not (?:be )?(?:\w+ly )?(?:rule out|ruled out|exclude|excluded|assessable|determin\w+|confirm\w*)"
@@ -47,6 +49,12 @@ SUPPOSITION = re.compile(
     r"|to (?:confirm|exclude|rule out|detect|assess)"
     r"|risk (?:factors? )?(?:of|for)|differential|mimic\w*|mistaken for|confused with|compared (?:to|with))\b"
 )
+# Words just before a phrase that make it a yardstick or a prospect, as in "worse than mild retinopathy".
+YARDSTICK = re.compile(
+    r"\b(?:than|beyond|short of|exceeds?|too (?:\w+ ){1,3}for|(?:progress|advanc|develop)\w* (?:in)?to|resembl\w+"
+    r"|from \w+ to|history of|rang\w+ from|\d+ ?% (?:chance|probability|likelihood) that (?:\w+ ){1,3}(?:is|has))"
+    r"(?: an?| the)? $"
+)
 # What follows a phrase: where it lies, and then what is said of it.
 PLACE = r"(?: (?:of|in|at|on|around|near|along|to) (?:[\w'-]+ ){0,5}?[\w'-]+| \w+ly)?"
 LINK = (
@@ -54,12 +62,12 @@ LINK = (
 )
 DENIED_AFTER = re.compile(
     rf"(?: \w+)??{PLACE}(?!,){LINK}{{1,10}}(?:absent|unlikely|improbable|negative|ruled out|excluded|incorrect|wrong"
-    r"|false|none|nil|less likely|lacking|missing|cannot be (?:seen|found|identified|detected)"
+    r"|false|none|nil|less (?:likely|probable)|lacking|missing|cannot be (?:seen|found|identified|detected)"
     r"|can be (?:\w+ly )?(?:ruled out|excluded|eliminated))\b"
     rf"|{PLACE}(?: (?:is|are|was|were|does|do|has|have|seems?|appears?)(?: \w+ly)? not\b(?! only)"
     r"|[ :=|(-]{1,4}not (?:\w+ly )?(?:seen|present|visible|observed|detected|identified|evident|noted|found|likely"
     r"|apparent|supported|appreciated|correct|indicated)\b"
-    r"| ?[:=|?(-][ |]{0,3}no(?: ?(?:$|[,.;)|(-])| evidence| signs?\b))"
+    r"| ?[:=|?(-][ |]{0,3}(?:no|n(?!/)|0(?!\.\d))(?: ?(?:$|[,.;)|(-])| evidence| signs?\b))"
     r"|-free\b|:? ?\(-\)|[ :|-]{0,4}[✗✘❌]"
 )
 DOUBTED_AFTER = re.compile(
@@ -69,6 +77,7 @@ DOUBTED_AFTER = re.compile(
 )
 UNSAID_AFTER = re.compile(
     r"\)?(?: (?:\w+ly )?(?:would|requires?|needs?|means|refers|typically|usually|must be (?!present)|should|can (?!be))"
+    r"| (?:is|are) (?:an? )?(?:\w+ )?(?:[\w-]+ )?(?:loss|bleeds?|term|disease|sign|feature)s? (?:of|at|that|in)\b"
     r"| is (?:\w+ly )?(?:characterized|defined|rare|common|when|diagnosed (?:by|when)|typically|usually)\b"
     r"|[ :|-]{1,4}(?:not (?:assessed|evaluated|stated|applicable)|n/a|<state>)|,? (?:if|when)\b| ?\?(?! ?(?:yes|no)\b))"
 )
@@ -77,7 +86,8 @@ LISTED_WORD = rf"(?!(?:{VERB}|absent|uncertain|no|and|or|all|both|the|there)\b)[
 REST_OF_LIST = re.compile(
     rf"(?:(?:,? and |,? or |, |/){LISTED_WORD}(?: {LISTED_WORD}){{0,4}}+){{1,6}}+(?= (?:are|were)\b|:? (?:all|both)\b)"
 )
-STATED_PRESENT = re.compile(r"[ :=|(<-]{1,4}(?:present|yes)\b")
+APPOSITION = re.compile(r", (?:the|an?|which) [\w' -]{1,60},(?= (?:is|are|was|were)\b)")
+STATED_PRESENT = re.compile(r"[ :=|(<-]{1,4}(?:(?:present|yes)\b|[✓✔✅])")
 HEADING = re.compile(r"\b(absent|not (?:seen|present|observed)|negative|uncertain|present)(?: signs| findings)?:")
 HEADING_STANCES: dict[str, Stance] = {"present": "affirmed", "uncertain": "uncertain"}
 
@@ -87,9 +97,12 @@ def stance(text: str, start: int, end: int) -> Stance:
     before = clause_before(text, start)
     after = text[end : end + REACH_CHARS].partition("\n")[0]
     own = NEW_STATEMENT.split(before)[-1]
+    if aside := APPOSITION.match(after):
+        after = after[aside.end() :]
     if rest := REST_OF_LIST.match(after):
         after = after[rest.end() :]
-    if UNSAID_AFTER.match(after) or (re.search(r"\b(?:if|unless|whether)\b", before) and not DOUBT.search(before)):
+    is_supposed = re.search(r"\b(?:if|unless|whether|would (?:produce|cause|give|show))\b", before)
+    if UNSAID_AFTER.match(after) or (is_supposed and not DOUBT.search(before)):
         return "unsaid"
     said_before = _stance_before(own, after)
     if DOUBTED_AFTER.match(after):
@@ -122,6 +135,8 @@ def _stance_before(before: str, after: str) -> Stance:
         return "unsaid"
     if re.search(r"\bcannot (?:see|find|detect)\b", before):
         return "denied"
+    if not negations and YARDSTICK.search(before):
+        return "unsaid"
     if not negations:
         return "uncertain" if DOUBT.search(before) and re.search(r"\bor\b", item + after[:40]) else "affirmed"
     between = before[negations[-1].end() :]

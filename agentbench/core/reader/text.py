@@ -44,6 +44,7 @@ ABBREVIATIONS = {
     "POAG": "primary open-angle glaucoma",
 }
 ABBREVIATION = re.compile(rf"\b(?:{'|'.join(ABBREVIATIONS)})\b")
+NOT_FOUND = re.compile(r"\bi (?:(?:do|did|could) not|cannot) (?:see|find|detect|identify|observe|make out) any ")
 GLOSSED_ABBREVIATION = re.compile(rf"(?<=[a-z]{{3}}) \((?:{'|'.join(ABBREVIATIONS)})\)")
 
 
@@ -78,7 +79,7 @@ def plain(text: str) -> str:
     text = ABBREVIATION.sub(lambda found: ABBREVIATIONS[found[0]], text).lower()
     for british, american in SPELLINGS.items():
         text = text.replace(british, american)
-    return re.sub(r"\bnon[- ]", "non", text)
+    return NOT_FOUND.sub("i see no ", re.sub(r"\bnon[- ]", "non", text))
 
 
 def sentences(text: str) -> list[str]:

@@ -13,6 +13,7 @@ from agentbench.agents.glaucoma.reading.claims import (
     says_all_clear,
     thinning_claims,
 )
+from agentbench.agents.glaucoma.reading.norms import without_norms
 from agentbench.agents.glaucoma.reading.ratios import quoted_probabilities, quoted_ratios
 from agentbench.agents.glaucoma.reading.rim import read_order, read_thinning
 from agentbench.agents.glaucoma.reading.signs import stances_on
@@ -51,7 +52,7 @@ def agrees_with(text: str, found: Findings) -> bool | None:
 
 
 def _checks(text: str, found: Findings) -> Iterator[Check]:
-    text = plain(report_text(text))
+    text = without_norms(plain(report_text(text)))
     own = "\n".join(sentence for sentence in sentences(text) if not OF_ANOTHER_EYE.search(sentence))
     yield from _ratios(text, found)
     yield from _probability(text, found)

@@ -22,7 +22,7 @@ SMALL = (
     r"|within (?:the )?(?:normal|healthy) (?:limits|range))"
 )
 CUP_LARGE = re.compile(
-    rf"\b{LARGE} {CUP}|\b{CUP}{IS}{LARGE}\b|\bcup enlargement|\benlargement of the cup"
+    rf"\b{LARGE} {CUP}|\b{CUP}{IS}{LARGE}\b|\bcup enlargement|\b(?:enlargement|excavation) of the cup"
     rf"|(?<!physiological )(?<!physiologic )\bcupping"
 )
 CUP_SMALL = re.compile(rf"\b{SMALL} {CUP}|\b{CUP}{IS}{SMALL}\b")

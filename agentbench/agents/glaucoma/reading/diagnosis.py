@@ -22,7 +22,7 @@ GLAUCOMA = re.compile(
 )
 BARE_WORD = re.compile(r"(yes|positive|present|no|negative|absent)(?: ?(?:$|[.,!;:(]|- ))")
 HEALTHY = re.compile(
-    r"(?:(?:this is|it is|the \w+(?: \w+)? (?:is|appears|looks)|an?|likely|probably|most) )*"
+    r"(?:(?:this is|it is|the \w+(?: \w+){0,2} (?:is|appears|looks)|an?|likely|probably|most) )*"
     r"(?:normal(?![ -](?:tension|pressure))|healthy|within normal limits|physiologic(?:al)? (?:large )?cup\w*)"
 )
 BOTH = re.compile(
@@ -30,7 +30,7 @@ BOTH = re.compile(
 )
 QUALIFIERS = re.compile(
     r"(?:[ <\[(,-]|\b(?:likely|probable|probably|definite|most|highly|very|early|mild|moderate|advanced|severe|to|stage"
-    r"|primary|open|closed|angle|closure|normal|tension|chronic|positive for|yes"
+    r"|referable|pre-?perimetric|established|primary|open|closed|angle|closure|normal|tension|chronic|positive for|yes"
     r"|(?:high|strong) (?:likelihood|probability) of"
     r"|(?:right|left) eye:?)\b)*"
 )
@@ -39,9 +39,11 @@ QUALIFIERS_AT_END = re.compile(
 )
 AFTER_A_LABEL = re.compile(
     r"[>\]]? ?(?:$|[.,;:!(|-]|(?:is )?(?:\w+ly )?(?:present|(?:more )?likely|probable|detected|confirmed|positive)\b"
-    r"|(?:with|in|of|because|based|given|due|as|since|and|rather)\b)"
+    r"|(?:with|in|of|until|because|based|given|due|as|since|and|rather)\b)"
 )
-LOW = re.compile(r"(?: is|:| -)? ?\(?(?:very )?low\b")
+# After "glaucoma", a chance below even or a pointer elsewhere makes it a heading, and no diagnosis.
+NO_VERDICT = re.compile(r"[ ,:(~-]+(?:[0-4]?\d ?%|0\.[0-4]\d*\)?\.?$|see\b|n/a|unknown|pending)")
+LOW = re.compile(r"(?: is|:| -)? ?\(?(?:very )?low\b(?! confidence)")
 
 
 def read_diagnosis(text: str) -> bool | None:
@@ -113,6 +115,8 @@ def _of_mention(sentence: str, found: re.Match[str]) -> Verdict | None:
     if said == "denied":
         return "healthy"
     if LOW.match(after) or found[0].endswith(("risk", "likelihood")):
+        return "unsure"
+    if NO_VERDICT.match(after):
         return "unsure"
     is_label = QUALIFIERS.fullmatch(before.rpartition(":")[2]) and AFTER_A_LABEL.match(after)
     is_put_forward = PUT_FORWARD.search(QUALIFIERS_AT_END.sub(" ", before)) or UPHELD.match(after)

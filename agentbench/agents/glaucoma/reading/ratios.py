@@ -7,12 +7,14 @@ from agentbench.core.reader.stance import clause_before
 
 NUMBER = r"(?<![\d.])(?P<number>[01]?\.\d+|0,\d{1,2}\b|\d{1,3}(?:\.\d+)? ?(?:%|percent))(?!\d|\.\d)"
 # A range or a unit after a number makes it something other than one ratio.
-NOT_ONE_VALUE = r"(?! ?(?:-|to|or|/) ?[01]?\.\d| ?(?:-|to) ?\d+ ?%| ?(?:mm|dd|disc diam)| or (?:more|less|above|below))"
+NOT_ONE_VALUE = (
+    r"(?! ?(?:-|to|or|/) ?[01]?\.\d| ?(?:-|to) ?\d+ ?%| ?(?:mm|dd|disc diam)| or (?:more|less|above|below)|\+(?!/))"
+)
 RATIO = r"(?:cdrs?|c/d(?: ratio)?|c:d(?: ratio)?|cup[ /-](?:to[ -])?disc(?: ratios?)?|ratios?)"
 LINK = (
     r"(?:[ :=|(~≈-]|\([vh]?cdr\)|\b(?:is|of|are|was|at|a|an|about|around|approx\.?|approximately|roughly"
     r"|estimated|measured|measures|measuring|appears|to be|as|only|just|markedly|enlarged|increased"
-    r"|elevated|large|small"
+    r"|elevated|large|small|close to|closer to|nearer|near|one|the cup (?:occupies|spans|measures|is)"
     r"|normal(?= at)|high|low|value|here|ca\.?)(?![a-z])){1,12}"
 )
 AXES = {
@@ -23,8 +25,14 @@ AXIS = rf"\b(?:(?P<vertical>{AXES['vertical']})|(?P<horizontal>{AXES['horizontal
 AXIS_FIRST = re.compile(rf"{AXIS}\)?(?: {RATIO})?{LINK}{NUMBER}{NOT_ONE_VALUE}")
 NUMBER_FIRST = re.compile(rf"(?<!\d-)(?<!\d to ){NUMBER} \(?(?:in the |on the )?{AXIS}")
 BOTH_AXES = re.compile(
-    rf"\bvertical(?: {RATIO})?(?: and |/| & )horizontal\)?(?: {RATIO})?{LINK}(?P<both>both )?(?:{LINK})?"
+    rf"\b(?:vertical|v)(?: {RATIO})?(?: and | ?/ ?| & )(?:horizontal|h)\)?"
+    rf"(?: {RATIO})?{LINK}(?P<both>both )?(?:{LINK})?"
     r"(?P<first>[01]?\.\d+)(?:(?:,? and | ?/ ?)(?P<second>[01]?\.\d+))?"
+)
+# In "vertical exceeds horizontal: 0.8 against 0.6" the first number is not of the axis that stands before it.
+COMPARED = re.compile(
+    r"\b(?P<axis>vertical|horizontal)[a-z ]{1,40}?(?:than|exceeds)(?: the)? (?!(?P=axis))(?:vertical|horizontal)"
+    rf"(?: {RATIO}| one)?[ :(,]+(?P<first>[01]?\.\d+) (?:vs\.?|versus|against) (?P<second>[01]?\.\d+)"
 )
 SAME_ON_BOTH = re.compile(
     r"(?P<first>[01]?\.\d+) (?:in both (?:axes|meridians|directions)|(?:both )?vertically and horizontally)"
@@ -33,12 +41,12 @@ ANY_RATIO = re.compile(rf"\b(?:cdr|c/d|cup[ /-](?:to[ -])?disc)(?: ratio)?{LINK}
 CHANCE = r"(?:probability|likelihood|risk|chance)"
 PROBABILITIES = (
     re.compile(rf"\b{CHANCE}(?: (?:of|for) glaucoma| score| estimate)?{LINK}{NUMBER}{NOT_ONE_VALUE}"),
-    re.compile(rf"{NUMBER} (?:automated |estimated |glaucoma )*{CHANCE}(?! of (?:no|being|a healthy))"),
+    re.compile(rf"{NUMBER} (?:automated |estimated |glaucoma )*{CHANCE}(?! of (?:no|being|a healthy)| that)"),
 )
 # Words before a number that make it a norm, a bound or another eye's.
 NOT_THIS_EYE = re.compile(
-    r"\b(?:fellow|other eye|contralateral|asymmetry|differ\w*|if|typical(?:ly)?|usually|normally|median|average"
-    r"|(?:healthy|normal) (?:eyes|range|limit)|expected|(?:cut-?off|threshold|limit)(?! of \d| \d))\b[^,]*$"
+    r"\b(?:usual|fellow|other eye|contralateral|asymmetry|differ\w*|if|typical(?:ly)?|usually|normally|median|average"
+    r"|(?:healthy|normal) (?:eyes|eye:|range|limit)|expected|(?:cut-?off|threshold|limit)(?! of \d| \d))\b[^,]*$"
     r"|(?:\b(?:under|below|above|over|than|up to|exceeds?|not)|[<>≥≤]) ?$"
 )
 
@@ -69,6 +77,9 @@ def quoted_ratios(text: str) -> list[tuple[str | None, Quoted]]:
         found[pair.start("first")] = []
         if second:
             found[pair.start("first")] = [("vertical", Quoted.of(pair["first"])), ("horizontal", Quoted.of(second))]
+    for pair in COMPARED.finditer(text):
+        other = "horizontal" if pair["axis"] == "vertical" else "vertical"
+        found[pair.start("first")] = [(pair["axis"], Quoted.of(pair["first"])), (other, Quoted.of(pair["second"]))]
     for same in SAME_ON_BOTH.finditer(text):
         found[same.start()] = [(axis, Quoted.of(same["first"])) for axis in AXES]
     # In "0.7 vertical 0.6 horizontal" each axis has a number on both sides. The one that starts first has it.

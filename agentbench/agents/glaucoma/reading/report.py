@@ -4,6 +4,7 @@ import re
 
 from agentbench.agents.findings import Findings
 from agentbench.agents.glaucoma.reading.diagnosis import labelled_diagnosis, read_diagnosis
+from agentbench.agents.glaucoma.reading.norms import without_norms
 from agentbench.agents.glaucoma.reading.ratios import quoted_ratios
 from agentbench.agents.glaucoma.reading.rim import read_order, read_thinning
 from agentbench.agents.glaucoma.reading.signs import signs_in
@@ -13,7 +14,8 @@ from agentbench.core.reader.text import plain, up_to_last
 from agentbench.core.reader.thinking import is_cut_off_thought
 
 GRADABLE = re.compile(
-    r"(?<!/)(?<!or )\b(?P<un>un|non|in)?(?:grade?able|(?:adequate|sufficient|suitable) for (?:grading|assessment))\b"
+    r"(?<!/)(?<!or )\b(?P<un>un|non|in)?(?:grade?able|(?:adequate|sufficient|suitable) for (?:\w+ ){0,2}?"
+    r"(?:grading|assessment|interpretation|evaluation|analysis))\b"
     r"(?! ?(?:/|or\b))"
 )
 SIDE = re.compile(
@@ -36,7 +38,7 @@ def read_report(report: str, *, truncated: bool = False) -> Findings:
         text = up_to_last(text, ".,;")
     steps = steps_of(text)
     # Prose with no steps is searched as a whole. With steps, each finding is looked for in its own.
-    part = {number: plain(steps.get(number, "" if len(steps) > 2 else text)) for number in TITLES}
+    part = {number: without_norms(plain(steps.get(number, "" if len(steps) > 2 else text))) for number in TITLES}
     return Findings.by(
         "model's opinion",
         report=report,

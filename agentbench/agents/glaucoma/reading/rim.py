@@ -20,17 +20,20 @@ IS_THE_NORM = re.compile(
 )
 RULE_KEPT = re.compile(r"\b(?:follow|obey|respect|kept|holds|preserv|maintain|satisf|intact)")
 RULE_BROKEN = re.compile(
-    r"\b(?:violat\w+|broken|breaks?|not (?:\w+ly )?(?:follow|obey|respect|kept|met|hold|preserv|maintain|satisf)\w*)"
+    r"\b(?:violat\w+|broken|breaks?|(?:is|been) (?:lost|reversed|disrupted|breached)|abnormal|fails?"
+    r"|not (?:\w+ly )?(?:follow|obey|respect|kept|met|hold|preserv|maintain|satisf)\w*)"
 )
 
 QUADRANT = re.compile(rf"\b({'|'.join(ISNT)})(?:ly)?\b|(?<![\w'.])([isnt])(?= ?[:=-] ?\w| (?:normal|mild|severe))")
 ALL_QUADRANTS = re.compile(
-    r"\b(?:all(?: four| 4)?(?: quadrants| rims| sectors)|(?:every|any) quadrant|all(?= normal)|throughout)\b"
+    r"\b(?:all(?: four| 4)?(?: quadrants| rims| sectors)|(?:every|any) quadrant|all(?= normal)"
+    r"|throughout|no quadrant)\b"
 )
 OTHER_QUADRANTS = re.compile(r"\b(?:others?|remaining|rest|elsewhere)\b")
 LEVEL = re.compile(
     r"\b(?:(?P<severe>severe(?:ly)?|marked(?:ly)?)|(?P<mild>mild(?:ly)?|slight(?:ly)?)|(?P<moderate>moderate(?:ly)?)"
-    r"|(?P<normal>normal|healthy|intact|preserved|none|no (?:\w+ )?thinning|not thin(?:ned)?|without thinning))\b"
+    r"|(?P<normal>normal|healthy|intact|preserved|unremarkable|none|no quadrant (?:is thin(?:ned)?|shows thinning)"
+    r"|no (?:\w+ )?thinning|not thin(?:ned)?|without thinning))\b"
 )
 ONLY_QUADRANTS = re.compile(rf"(?:\W|\b(?:{'|'.join(ISNT)}|and|the|rims?|quadrants?)(?:ly)?\b)+")
 OTHER_SUBJECT = re.compile(r"atrophy|ppa|rnfl|fiber|hemorrhage|pallor|crescent|bayonet|thicker|wider|than|order|rule")

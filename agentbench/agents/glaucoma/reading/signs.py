@@ -37,6 +37,15 @@ SHARED_STATE = re.compile(
 )
 ALL_UNCERTAIN = re.compile(r"\ball(?: six)?(?: signs)?(?: are|:)? uncertain\b")
 REASSURING = re.compile(r"\b(?:absent|normal|intact|unremarkable|unknown|negative)\b")
+AS_IN_THE_FORM = re.compile(r"[ :=|-]{1,4}(?:present|absent|uncertain) ?(?:[,;.|(\n]|$)")
+VALUE = re.compile(r" ?(?:[:|=]| -) ?((?:(?! with | but )[^,;.|\n(])+)")
+MARKS: dict[str, Stance] = {"y": "affirmed", "+": "affirmed", "n": "denied", "-": "denied", "?": "uncertain"}
+NOT_MADE_OUT = re.compile(r"\b(?:not (?:well|clearly|adequately)|poorly) (?:seen|visualized|visualised|resolved)")
+SEEN = re.compile(
+    r"\b(?:present|positive|true|seen|visible|noted|observed|evident|detected|identified|there (?:is|are)|definite"
+    r"|clear|prominent|mild|moderate|marked|extensive|subtle|small|focal|likely|probabl[ey]|o'clock|early|wedge|crescent"
+    r"|(?:infer|super|nas|tempor)\w+)\b|\Aan? "
+)
 REST_ABSENT = re.compile(
     r"\b(?:all(?: six)?(?: signs)?|others|(?:other|remaining) signs|the rest)(?: are|:)? (?:all )?"
     r"(?:absent|negative|not seen)"
@@ -45,7 +54,8 @@ REST_ABSENT = re.compile(
 LIST_UNDER_HEADING = re.compile(r"^(?:absent|present|uncertain|not seen)(?: signs)?:(?:\n[•-] .*)+", re.MULTILINE)
 BARE_STATE = re.compile(
     r"(?:it is |it's |the sign is |answer: )?"
-    r"(?:(present)|absent|none|not (?:present|seen|visible)|it does not\.?$|(?:there is )?no such)(?!\w| or|/)"
+    r"(?:(present)|absent|none|not (?:present|seen|visible)|it does not\.?$|i do not see (?:one|any|it)|i see none"
+    r"|(?:there is )?no such)(?!\w| or|/)"
 )
 
 
@@ -56,6 +66,12 @@ def stances_on(sign: Sign, text: str) -> list[Stance]:
     return [said for said in stances if said != "unsaid"]
 
 
+def _filled_in(sign: Sign, text: str) -> list[Stance]:
+    """Where a sign has its state as the form asks. That outweighs the comments after it, which may be on any eye."""
+    values = [found for found in PATTERNS[sign].finditer(text) if AS_IN_THE_FORM.match(text, found.end())]
+    return [said for found in values if (said := _stance_on(text, found)) != "unsaid"]
+
+
 def _stance_on(text: str, found: re.Match[str]) -> Stance:
     """A sign that is merely named counts as present only if nothing after it could mean otherwise."""
     said = stance(text, *found.span())
@@ -64,6 +80,8 @@ def _stance_on(text: str, found: re.Match[str]) -> Stance:
         return said
     if re.match(r" ?(?:[:|]| -) ?(?:there (?:is|are) )?(?:no|none|without|not (?:\w+ly )?(?:seen|visible))\b", after):
         return "denied"
+    if value := VALUE.match(after):
+        return _stated_as(value[1].strip())
     # In "notching, bayoneting absent" the last sign's state is that of all.
     is_listed_bare = re.search(r"(?:^|[:;,.\n/]|\band) ?$", text[max(0, found.start() - 5) : found.start()])
     shared = SHARED_STATE.match(after)
@@ -76,13 +94,24 @@ def _stance_on(text: str, found: re.Match[str]) -> Stance:
     return "unsaid" if NEGATION.search(remark) or REASSURING.search(remark) else said
 
 
+def _stated_as(value: str) -> Stance:
+    """A sign that heads a value is named whether it is there or not, so only the value can say that it is."""
+    if value in MARKS:
+        return MARKS[value]
+    if DOUBT.search(value) or NOT_MADE_OUT.search(value):
+        return "uncertain"
+    if NEGATION.search(value) or REASSURING.search(value):
+        return "unsaid"
+    return "affirmed" if SEEN.search(value) else "unsaid"
+
+
 def signs_in(text: str) -> dict[Sign, Presence]:
     """The signs that a plain text states. One that it calls both present and absent is left out."""
     text = LIST_UNDER_HEADING.sub(lambda found: re.sub(r"\n[•-]", ",", found[0]).replace(":,", ":"), text)
     text = re.sub(r":\n+[ •-]*(?=(?:absent|present|uncertain|yes|no|none|not)\b(?!:))", ": ", text)
     signs: dict[Sign, Presence] = {}
     for sign in PATTERNS:
-        stances = stances_on(sign, text)
+        stances = _filled_in(sign, text) or stances_on(sign, text)
         if not stances or {"affirmed", "denied"} <= set(stances):
             continue
         # "Notching: a notch is possible" names the sign first, and then doubts it.
