@@ -58,8 +58,8 @@ def understand(question: Question, vocabulary: ToolVocabulary) -> Intent:
     options = {letter: text for letter, text in options.items() if not read.CANNOT_TELL.fullmatch(plain(text))}
     if sentence is not None and len(options) >= 2:
         subjects = vocabulary.named_in(sentence)
-        if len(subjects) <= 1:
-            asked = _Asked(vocabulary.marked(sentence), next(iter(subjects), None), options, vocabulary)
+        asked = _Asked(vocabulary.marked(sentence), next(iter(subjects), None), options, vocabulary)
+        if len(subjects) <= 1 and not says(phrases.IN_GENERAL, asked.sentence):
             for shape in (_presence, _grade, _kind_of_amd, _place, _amount, _which, _value):
                 if intent := shape(asked):
                     return intent

@@ -23,6 +23,11 @@ ASKING = words(
     employed used to obtain obtained capture captured acquire acquired take taken made imaged produce produced classify
     belong with by name identify""",
 )
+# "Which modality is used to image the retina?" asks what a method is for, unless it points at the picture.
+PURPOSE = r"\bwould\b|\b(used|employed) to\b"
+THIS_PICTURE = (
+    r"\b(this|it|here|given|provided|presented|shown|depicted|displayed)\b|\bthe (\w+ )?(image|picture|scan)\b"
+)
 
 
 def _bare(option: str) -> str:
@@ -46,8 +51,10 @@ def mentions_modality(question: Question) -> bool:
 
 def asks_for_modality(question: Question) -> bool:
     sentence = asking_sentence(question.text)
+    if sentence is None or (says(PURPOSE, sentence) and not says(THIS_PICTURE, sentence)):
+        return False
     offered = any(_named(option) or re.fullmatch(ANY_FUNDUS, _bare(option)) for option in question.options)
-    return bool(_confirming(question)) or (offered and sentence is not None and only(sentence, ASKING))
+    return bool(_confirming(question)) or (offered and only(sentence, ASKING))
 
 
 def modality_verdict(question: Question, modality: str | None) -> Verdict | None:

@@ -1,7 +1,7 @@
 """The words and phrases of each shape of question. With one word more, the question may be another."""
 
 from agentbench.agents.fundus.options import DISC, DISEASE
-from agentbench.agents.fundus.wording import PLAIN, SUBJECT, THERE, words
+from agentbench.agents.fundus.wording import PICTURES, PLAIN, SUBJECT, THERE, words
 
 PRESENCE = words(PLAIN, THERE, "at all affected by with suffer from would diagnose lesion lesions")
 GLAUCOMA = words("judging optic nerve head disc")
@@ -47,6 +47,12 @@ NOT_ABOUT_PRESENCE = (
     rf"\b(in|on|with|by) an?\b|\bthe {SUBJECT}"
     r"|\bcolour\b(?! (fundus|retinal|image|picture|photo))"
     r"|\bcan\b(?! you (see|find|detect|identify)|.* be (seen|found|observed|identified|detected))"
+)
+# A textbook's question, on what such a finding is or what such images show, and not on this image.
+IN_GENERAL = (
+    rf"{SUBJECT} an? |\bis an? (sign|lesion|disease)$|\bwould (?!you\b)"
+    rf"|\b(does|do|can|in|on) (an? )?((colour|fundus|retinal) )*({PICTURES.replace(' ', '|')}|oct)\b"
+    r"|^(?!.*\bhow\b).*\b(severe|advanced)\b"
 )
 # Whether something is wrong with these is not whether the eye is diseased.
 NOT_THE_EYE = r"\bpatient\b(?! eye)|\bwrong with (this|the) (?!eye|retina\b|fundus$)"

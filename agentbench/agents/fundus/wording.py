@@ -16,6 +16,8 @@ INSTRUCTIONS = re.compile(
     r"|^(state|say|tell me) (whether|if)( or not)?|or not$|if any$"
     r")\b"
 )
+# These deny or compare, and would be lost with the punctuation.
+SYMBOLS = r"[≠¬✗✘❌]|!=|\([-\u2212]\)"
 PICTURES = "image picture photograph photo scan"
 # Words that change the meaning of no question about what a picture shows.
 PLAIN = f"""{PICTURES} fundus retinal retina colour oct b eye given provided presented shown depicted displayed
@@ -44,6 +46,8 @@ LEAD_IN = words(PLAIN, "look looking at examine consider inspect review study ca
 
 def asking_sentence(text: str) -> str | None:
     """In plain words, without instructions or a lead-in. None if there are several, as with a premise."""
+    if says(SYMBOLS, text):
+        return None
     text = re.sub(r"['\u2019]s\b", "", text)
     kept = []
     for sentence in re.findall(r"[^.?!:;\n]+[.?!:;\n]?", text):
