@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 from PIL import Image
 
+from agentbench.bench.experiment.config import make_experiment
 from agentbench.bench.suites.catalogue import benchmark_name, open_dataset
 from agentbench.bench.suites.options import DataOptions
 from agentbench.bench.suites.selection import Selection
@@ -298,3 +299,43 @@ def test_each_edition_of_pmc_vqa(folder, answer):
     (item,) = data.items
     assert (data.name, item.reference.truth) == ("PMC-VQA", ("B",))
     assert item.question.options == ("Lens", "Retina", "Iris", "Cornea")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"prompt": "What?", "answer": "Drusen"},
+        {"Question Text": "What?", "Option A": "Drusen", "Option B": "Fluid"},
+        {"Frage": "Was?", "A": "Drusen", "B": "Fluid", "answer": "A"},
+    ],
+)
+def test_questions_under_another_name_are_not_asked_about_glaucoma(cells):
+    path = save([{"image": "a.png", **cells}])
+    with pytest.raises(InputError, match="--column question=NAME"):
+        load(path)
+    assert load(path, columns={"question": next(iter(cells))}).kind == "questions"
+
+
+def test_a_manifest_with_one_such_column_is_still_a_manifest():
+    assert load(save([{"image": "a.png", "glaucoma": "1", "prompt": "x", "questionnaire": "3"}])).kind == "glaucoma"
+
+
+@pytest.mark.parametrize("names", ["option0 option1 option2", "1 2 3", "opa opb opc", "answer_a answer_b answer_c"])
+def test_options_under_other_names_are_never_dropped(names):
+    path = save([open_row(**dict(zip(names.split(), ("Drusen", "Hole", "Fluid"), strict=True)), answer="Hole")])
+    with pytest.raises(InputError, match=f"unknown layout.*{names.split()[0]}"):
+        load(path)
+    (item,) = load(path, columns=dict(zip("ABC", names.split(), strict=True))).items
+    assert (item.question.options, item.reference.truth) == (("Drusen", "Hole", "Fluid"), ("B",))
+
+
+def test_a_diagnosis_column_cannot_be_told_to_the_model():
+    with pytest.raises(InputError, match="is a label"):
+        load(save([row(glaucoma="1")]), clinical=("glaucoma",))
+
+
+def test_a_config_names_cells_as_they_are_typed():
+    Path("c.yaml").write_text("data: q.csv\nwhere: {gradable: yes, code: 007}\ncases: [010]\nclasses: {0: no}")
+    experiment = make_experiment(Path("c.yaml"))
+    assert experiment.where == {"gradable": "yes", "code": "007"}
+    assert (experiment.cases, experiment.classes) == (("010",), {"0": "no"})

@@ -9,6 +9,8 @@ from agentbench.core.errors import InputError
 from agentbench.core.files import read_text
 
 MAX_CHARS, MAX_DEPTH, MAX_VALUES = 2**20, 32, 100_000
+# These keys name cells, columns, folders or cases. YAML would read yes as True, 007 as 7 and 1.10 as 1.1.
+NAMING = ("where", "column", "columns", "classes", "case", "cases", "task", "tasks", "sheet", "split")
 
 
 def read_yaml(path: Path) -> Any:
@@ -17,12 +19,19 @@ def read_yaml(path: Path) -> Any:
     try:
         _check_size(path, text)
         _check_keys(path, yaml.compose(text, yaml.SafeLoader))
-        return yaml.safe_load(text)
+        return _with_names_as_typed(yaml.safe_load(text), yaml.load(text, yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: not valid YAML ({error.problem})") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path}: not valid YAML ({str(error).splitlines()[0]})") from None
+
+
+def _with_names_as_typed(content: Any, as_text: Any) -> Any:
+    if not isinstance(content, dict):
+        return content
+    typed = {key: value for key, value in as_text.items() if key.lower() in NAMING and content.get(key) is not None}
+    return content | typed
 
 
 def _check_size(path: Path, text: str) -> None:

@@ -98,4 +98,15 @@ def question_files(path: Path) -> list[Path]:
 
 
 def holds_questions(path: Path) -> bool:
-    return any(has_column(file, "question") for file in question_files(path)[:1])
+    return any(has_column(file, "question") or _looks_like_questions(file) for file in question_files(path)[:1])
+
+
+def _looks_like_questions(file: Path) -> bool:
+    """Whether a table has any two of questions, options and answers, under other names than ours."""
+
+    def has(pattern: str) -> bool:
+        return has_column(file, "found", lambda column: "found" if re.fullmatch(pattern, column) else "")
+
+    has_questions = has(r"(\w+_)?(questions?|prompt|query)(_\w+)?")
+    has_options = has(r"options|choices|(option|choice)_?[a1]") or (has("a") and has("b"))
+    return has_questions + has_options + has(r"(\w+_)?answers?(_\w+)?") >= 2

@@ -23,6 +23,8 @@ from agentbench.core.words import counted
 
 KIND = "questions"
 QUESTION_COLUMNS = ("question", "options", "several", "match", "tolerance", *ANSWER_COLUMNS)
+# A manifest's labels, which a question file that was made from one still has.
+DIAGNOSIS_COLUMNS = ("glaucoma", "dr_grade")
 # These have a field of their own in a reference. Every other column is kept as it is, to score by.
 # That includes `eye`: as a field it would reach the graph, and answer "Which eye is this?".
 REFERENCE_COLUMNS = ("image", "task", "source", "patient", "split")
@@ -48,7 +50,7 @@ def load_questions(options: DataOptions) -> Dataset:
     root = options.images or _image_root(table.rows[0], layout)
     name = layout.name if layout.eyes else files[0].stem
     items = _with_ids(_alike_in_wording(_items(table, layout, root, name), table), table, layout)
-    labels = [*QUESTION_COLUMNS, *option_columns(table), *layout.labels]
+    labels = [*QUESTION_COLUMNS, *option_columns(table), *DIAGNOSIS_COLUMNS, *layout.labels]
     items = with_named_data(items, table, labels, lambda row, column: row.file(column, root))
     return Dataset(name, KIND, items, [*table.notes, *_notes(items, table, layout)])
 

@@ -18,7 +18,11 @@ MAX_FILE_BYTES = 64 * 2**30
 ANSWER_COLUMNS = ("answer", "answer_letter", "answer_text")
 NEEDED_COLUMNS = frozenset({"image", "question", "options", "tolerance", *ANSWER_COLUMNS, *LETTERS.lower()})
 LIKE_AN_ANSWER = re.compile(r"answer|^ans$|correct|truth|(?:^|_)gt(?:_|$)|^gold|^label$|^solution$|^target$|^key$")
-LIKE_AN_OPTION = re.compile(r"option|^opt_?\w$|choice|candidate|distractor|alternative")
+LIKE_AN_OPTION = re.compile(
+    r"option|^opt?_?[a-e\d]$|^ans(?:wer)?_?[a-e\d]$|^\d$|choice|candidate|distractor|alternative"
+)
+# Options that are numbered from 0, or past 9, would be left out in silence.
+UNREAD_OPTION = re.compile(r"(?:option|choice)_?\d+")
 
 
 def find_layout(file: Path, options: DataOptions) -> Layout:
@@ -69,9 +73,13 @@ def _check_columns(table: TableFile) -> None:
     if after_gap in table.columns:
         raise InputError(f"{start}, with a column {after_gap.upper()} but no {LETTERS[len(letters)]}")
     others = [column for column in columns if column not in NEEDED_COLUMNS]
-    like_answers = list(filter(LIKE_AN_ANSWER.search, others))
+    like_answers = [column for column in filter(LIKE_AN_ANSWER.search, others) if not re.search(r"_[a-e\d]$", column)]
     if like_answers and not table.columns & set(ANSWER_COLUMNS):
         raise InputError(f"{start}, with no answer column; if it is {like_answers[0]}, give --column answer=NAME")
+    if unread := list(filter(UNREAD_OPTION.fullmatch, others)):
+        raise InputError(
+            f"{start}, with options in {some(unread)}; number them from 1 to 9, or give --column A=NAME and so on"
+        )
     like_options = [column for column in others if LIKE_AN_OPTION.search(column) and column not in like_answers]
     if like_options and not letters and "options" not in columns:
         raise InputError(
