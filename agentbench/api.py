@@ -9,6 +9,7 @@ from typing import Any
 
 from agentbench.agents.findings import Findings
 from agentbench.agents.glaucoma.report import write_report
+from agentbench.agents.plain_tools import metering_plain_tools
 from agentbench.bench.execution.bookkeeper import Watcher
 from agentbench.bench.execution.one_case import one_case
 from agentbench.bench.execution.runner import run_plan
@@ -70,8 +71,6 @@ def examine(image: Any, **options: Any) -> Exam:
                 result = await running.run()
             if result.answer.status == "error":
                 raise running.recording.outage or Outage(result.answer.reply)
-            if result.answer.status == "failed":
-                warnings.warn(f"the graph failed: {result.answer.reply}", stacklevel=2)
             findings = result.findings or Findings()
             return Exam(
                 answer=result.answer,
@@ -81,7 +80,10 @@ def examine(image: Any, **options: Any) -> Exam:
                 usage=asdict(result.usage),
             )
 
-        return run_to_end(work())
+        exam = run_to_end(work())
+    if exam.answer.status == "failed":
+        warnings.warn(f"the graph failed: {exam.answer.reply}", stacklevel=2)
+    return exam
 
 
 @asynccontextmanager
@@ -94,7 +96,8 @@ async def make_context(image: Any, **options: Any) -> AsyncIterator[Context]:
     case = _case(image, options)
     with objects_named(options) as named:
         async with one_case(case, named) as running:
-            yield running.context()
+            with metering_plain_tools(running.recording):
+                yield running.context()
 
 
 def _case(image: Any, options: dict[str, Any]) -> Case:
@@ -102,6 +105,8 @@ def _case(image: Any, options: dict[str, Any]) -> Case:
     eye = options.pop("eye", None)
     if eye is not None and eye not in EYES:
         raise unknown("eye", str(eye), EYES)
+    if isinstance(options.get("options"), str):
+        raise InputError("options are a list of texts, such as ['Left', 'Right']")
     text, choices = options.pop("question", None), tuple(options.pop("options", None) or ())
     if isinstance(text, Question):
         question = text

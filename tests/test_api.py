@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 
@@ -11,6 +12,7 @@ import agentbench
 from agentbench import glaucoma
 from agentbench.bench.experiment.code_digest import code_digest
 from tests.support.data import funbench, retina
+from tests.support.server import images_of
 
 
 def test_examine_takes_a_path_an_array_or_an_image_and_writes_no_folder():
@@ -62,6 +64,7 @@ def test_a_built_in_graph_is_streamed_and_checkpointed_outside_the_runner():
     [
         ({"budgit": "tight"}, "did you mean 'budget'"),
         ({"eye": "OD"}, "unknown eye"),
+        ({"question": "Which eye?", "options": "Left|Right"}, "a list of texts"),
         ({"graph": ["cot", "react"]}, "2 arms"),
     ],
 )
@@ -120,3 +123,33 @@ def test_more_plain_nodes_than_the_usual_threads_can_wait_at_once(server, tmp_pa
     _, data, _, images = funbench(tmp_path, 20)
     run = agentbench.run(graph=graph, data=data, images=images, model="openai:m", base_url=server.url, concurrency=64)
     assert list(run.cases.status) == ["answered"] * 40
+
+
+def test_a_plain_langchain_tool_is_charged_outside_the_runner_and_only_inside_its_context():
+    @tool
+    def count() -> int:
+        """Count."""
+        return 1
+
+    graph = StateGraph(dict).add_node("count", lambda state: {"n": count.invoke({})}).add_edge(START, "count").compile()
+
+    async def work():
+        async with agentbench.make_context(retina(), model="none", budget="tool_calls=1") as context:
+            await graph.ainvoke({}, context=context)
+            assert context.left["tool_calls"] == 0
+            with pytest.raises(agentbench.BudgetExhausted):
+                await graph.ainvoke({}, context=context)
+        return count.invoke({})
+
+    assert asyncio.run(work()) == 1
+
+
+def test_a_zoomed_view_can_be_shown_to_the_model(server):
+    async def work():
+        async with agentbench.make_context(retina(), model="openai:m", base_url=server.url) as context:
+            view = await context.use("zoom", x=0.3, y=0.5)
+            await context.ask("Look.", images=[view, view.picture.pixels, retina()])
+
+    asyncio.run(work())
+    as_view, as_pixels, whole = images_of(server.requests[0])
+    assert as_view == as_pixels != whole

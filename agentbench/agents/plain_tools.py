@@ -2,10 +2,14 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tracers.context import register_configure_hook
 from pydantic_core import to_jsonable_python
 
 from agentbench.core.files import storable
@@ -58,6 +62,20 @@ class PlainToolMeter(BaseCallbackHandler):
         with self._lock:
             meter.usage.seconds += seconds
             self._recording.add(ToolCall(**call, **outcome, seconds=seconds, left=meter.left()))
+
+
+_METER: ContextVar[PlainToolMeter | None] = ContextVar("plain_tool_meter", default=None)
+register_configure_hook(_METER, inheritable=True)
+
+
+@contextmanager
+def metering_plain_tools(recording: Recording) -> Iterator[None]:
+    """Charge this case for every LangChain tool that starts inside the block."""
+    token = _METER.set(PlainToolMeter(recording))
+    try:
+        yield
+    finally:
+        _METER.reset(token)
 
 
 def _traced(output: object) -> str:

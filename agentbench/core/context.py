@@ -17,11 +17,15 @@ from agentbench.core.model import Ability, Message, Reply, Request, ToolSpec
 from agentbench.core.model_calls import ModelCalls
 from agentbench.core.model_probabilities import from_logprobs
 from agentbench.core.recording import Conditions, Recording
-from agentbench.core.tool import Result, Tool
+from agentbench.core.tool import Result, Tool, View
 from agentbench.core.tool_calls import ToolCalls
 
 T = TypeVar("T")
-ImageLike = Picture | Array | Image.Image
+ImageLike = Picture | Array | Image.Image | View
+
+
+def _picture_of(image: ImageLike) -> Picture:
+    return image.picture if isinstance(image, View) else as_picture(image)
 
 
 # LangGraph takes only a dataclass or the like as the type of a context.
@@ -132,7 +136,7 @@ class Context:
         if not 0 < share <= 1:
             raise ValueError("share must be above 0 and at most 1")
         if isinstance(prompt, str):
-            pictures = self.case.pictures if images is None else tuple(map(as_picture, images))
+            pictures = self.case.pictures if images is None else tuple(map(_picture_of, images))
             prompt = [Message(prompt, pictures)]
         wanted = Request(
             tuple(prompt),

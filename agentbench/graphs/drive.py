@@ -13,7 +13,7 @@ from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
 from agentbench.agents.langchain_messages import opening_message
-from agentbench.agents.plain_tools import PlainToolMeter
+from agentbench.agents.plain_tools import metering_plain_tools
 from agentbench.core.context import Context
 from agentbench.core.recording import Recording
 from agentbench.core.trace import ModelCall, StepEnd
@@ -63,17 +63,13 @@ async def _stream(graph: Runnable, context: Context, recording: Recording, state
     start = {"messages": [opening_message(context.case.question.prompt)]} if "messages" in graph.channels else {}
     # A thread of its own, so that a checkpointer shows no case the patients before it.
     thread = uuid4().hex
-    config: RunnableConfig = {
-        "recursion_limit": MAX_STEPS,
-        "configurable": {"thread_id": thread},
-        "callbacks": [PlainToolMeter(recording)],
-    }
+    config: RunnableConfig = {"recursion_limit": MAX_STEPS, "configurable": {"thread_id": thread}}
     passes: Passes = defaultdict(deque)
     PASSES.set(passes)
     held: dict[tuple[str, ...], Any] = {}
     try:
         # LangSmith would send patients' images away if its variables happened to be set.
-        with tracing_context(enabled=False):
+        with tracing_context(enabled=False), metering_plain_tools(recording):
             stream: Any = _watched[graph].astream(
                 start, config, context=context, stream_mode=["updates", "values"], subgraphs=True
             )
