@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from tempfile import TemporaryFile
 from typing import Any
@@ -18,8 +18,17 @@ NOT_IN_A_TABLE = ("outline", "rim_profile", "rim_limits", "isnt_broken_in_health
 SPREAD = ("columns", "expert", "errors", "grade", "roles", "clinical", "metrics")
 # These are spread too, and also stay whole.
 SPREAD_AND_KEPT = ("probabilities", "extra")
-# Fields that follow the findings in a table, so that the columns before them keep their places.
-AFTER_FINDINGS = ("decided_by", "probabilities", "probability_source", "expected", "split", "further_images")
+# A program may read a table by position, so these come first and the data's own columns next. New ones follow.
+FIRST_COLUMNS = (
+    *("graph", "model", "task", "image", "status", "reply", "answer", "arm", "mode", "control", "privileged"),
+    *("case", "number", "subtask", "source", "patient", "question", "options", "truth", "correct", "model_answer"),
+    *("evidence_answer", "direct", "first_wrong_step", "limits_hit", "overshoot", "trained_on"),
+    *("model_calls", "tool_calls", "input_tokens", "output_tokens", "seconds", "dollars"),
+    *("gradable", "quality_reason", "modality", "eye", "disc_center", "disc_diameter", "fovea", "vertical_cdr"),
+    *("horizontal_cdr", "cdr_cutoff", "rim_widths", "isnt_order", "isnt_violations", "rim_status", "signs"),
+    *("summary", "report", "glaucoma_probability", "glaucoma_by_model", "glaucoma_by_evidence", "glaucoma"),
+    *("reason", "lesions", "dr_grade", "diseases", "sources", "not_assessed"),
+)
 
 
 def case_records(run: StoredRun) -> Iterator[dict[str, Any]]:
@@ -75,16 +84,22 @@ def case_records(run: StoredRun) -> Iterator[dict[str, Any]]:
 
 def flat(record: dict[str, Any]) -> dict[str, Any]:
     """A record as a row of a table: usage and findings become columns, and other groups keep a prefix."""
-    moved = {"usage", "findings", *SPREAD, *AFTER_FINDINGS}
+    moved = {"usage", "findings", *SPREAD}
     row = {name: value for name, value in record.items() if name not in moved}
     row |= record["usage"]
     row |= {name: value for name, value in record["findings"].items() if name not in NOT_IN_A_TABLE}
-    row |= {name: record[name] for name in AFTER_FINDINGS}
     for group in (*SPREAD, *SPREAD_AND_KEPT):
         values = (record[group] if group in SPREAD else row[group]) or {}
         row |= {f"{group}.{name}": value for name, value in values.items()}
     del row["expert.outline"]
     return row
+
+
+def in_table_order(columns: Collection[str]) -> list[str]:
+    first = [name for name in FIRST_COLUMNS if name in columns]
+    own = sorted(name for name in columns if name.startswith("columns."))
+    plain = [name for name in columns if "." not in name]
+    return list(dict.fromkeys([*first, *own, *plain, *sorted(columns)]))
 
 
 def jsonl_lines(run: StoredRun) -> Iterator[str]:
@@ -98,7 +113,7 @@ def csv_lines(run: StoredRun) -> Iterator[str]:
         for row in map(flat, case_records(run)):
             columns |= dict.fromkeys(row)
             waiting.write(json.dumps(row) + "\n")
-        names = [name for name in columns if "." not in name] + sorted(name for name in columns if "." in name)
+        names = in_table_order(columns)
         if names:
             yield csv_text([names])
         waiting.seek(0)

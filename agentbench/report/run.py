@@ -9,7 +9,7 @@ from agentbench.bench.statistics.arm_results import arm_results
 from agentbench.bench.store.reader import StoredRun
 from agentbench.core.trace import Event, ModelCall, Note, ToolCall
 from agentbench.report.case_text import by_step
-from agentbench.report.exports import case_records, flat
+from agentbench.report.exports import case_records, flat, in_table_order
 from agentbench.report.score_tables import scores_json
 
 if TYPE_CHECKING:
@@ -36,7 +36,8 @@ class Run:
         """A row for each case and arm, with the columns of the CSV export."""
         import pandas
 
-        return pandas.DataFrame(map(flat, case_records(self._stored)))
+        cases = pandas.DataFrame(map(flat, case_records(self._stored)))
+        return cases[in_table_order(list(cases))]
 
     @cached_property
     def steps(self) -> "pandas.DataFrame":

@@ -51,6 +51,15 @@ def test_rows_carry_the_experts_values_and_the_errors(cli):
     assert set(table[0]) == set(cases) and float(table[-1]["errors.vertical_cdr"]) == pytest.approx(0.3)
 
 
+def test_a_tables_columns_keep_their_places_and_new_ones_follow(cli):
+    item = written.question_item("a", GLAUCOMA, truth=("A",), columns={"site": "x"})
+    written.write_run("run", [item], [written.arm("mine")], lambda number, place: written.one_shot("A"))
+    header = next(csv.reader(io.StringIO(cli("export", "run", "--format", "csv").out)))
+    places = {"correct": 19, "eye": 36, "vertical_cdr": 40, "glaucoma": 53, "not_assessed": 59, "columns.site": 60}
+    assert {name: header.index(name) for name in places} == places
+    assert header == list(agentbench.load_run("run").cases)
+
+
 def test_a_later_row_may_bring_a_column_and_no_cell_drives_a_terminal(cli):
     escape = "\x1b]0;title\x07\x9b2J"
 

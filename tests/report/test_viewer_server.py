@@ -1,5 +1,6 @@
 """What the viewer's server gives and takes, without a browser."""
 
+import base64
 import http.client
 import json
 import re
@@ -53,6 +54,12 @@ def test_the_server_gives_out_nothing_else_and_refuses_foreign_hosts(root, tmp_p
         assert {ask(viewer, path)[0] for path in (*paths, *(f"/data/{name}" for name in names))} == {404}
 
 
+def test_other_programs_get_the_overviews_plots_as_svg_addresses():
+    plots = Resources([written.eyes(count=4)]).get("overview")["plots"]
+    kind, _, content = plots["Score against tokens"].partition(",")
+    assert kind == "data:image/svg+xml;base64" and b"<svg" in base64.b64decode(content)
+
+
 def test_only_the_page_with_the_token_writes_and_only_whole_reviews():
     run = written.eyes(count=2)
     with viewing(run) as viewer:
@@ -85,7 +92,7 @@ def test_a_blind_server_never_sends_the_arm_or_the_label():
         cases = [ask(viewer, f"/data/case/{place}")[1] for place in range(12)]
         sent = "".join([*cases, *(ask(viewer, f"/data/{name}")[1] for name in ("meta", "index", "reviews/Ada"))])
         assert not re.search(r"single_shot|glaucoma_cot|openai|eye_\d|clinic\b|truth|correct|expert|The label", sent)
-        hidden = ("overview", "texts", "search/a", "column/0/truth", "answers/0", "figures/0/0", "discs/0/0")
+        hidden = ("overview", "summary", "texts", "search/a", "column/0/truth", "answers/0", "figures/0/0", "discs/0/0")
         assert {ask(viewer, f"/data/{name}")[0] for name in hidden} == {404}
         agent = [[bool(reading["report"]) for reading in json.loads(case)].index(True) for case in cases]
         assert set(agent) == {0, 1}

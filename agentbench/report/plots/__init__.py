@@ -13,6 +13,8 @@ from agentbench.report.plots.differences import difference_plots
 from agentbench.report.plots.style import STYLE, Plot, shown
 
 PNG_DPI = 300
+# The heights of an axis's numbers, and of each line of its label.
+TICKS_INCHES, LINE_INCHES = 0.3, 0.16
 # With no date in them, the same runs give the same files.
 METADATA: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _drawing = threading.Lock()
@@ -40,7 +42,8 @@ def _drawn(plot: Plot, formats: Sequence[str]) -> dict[str, bytes]:
     handles, labels = axes.get_legend_handles_labels()
     if labels:
         order = sorted(range(len(labels)), key=labels.__getitem__) if plot.is_by_step else range(len(labels))
-        below_the_label = -0.5 / plot.inches[1]
+        label_lines = axes.get_xlabel().count("\n") + 1
+        below_the_label = -(TICKS_INCHES + LINE_INCHES * label_lines) / plot.inches[1]
         axes.legend(
             [handles[index] for index in order],
             [labels[index] for index in order],

@@ -24,7 +24,7 @@ def exported_page(resources: Resources, limit: int) -> str:
     texts = resources.get("texts")
     data: dict[str, Any] = {
         "meta": resources.meta() | {"limit": limit},
-        "overview": resources.overview(),
+        "summary": resources.get("summary"),
         "index": resources.cases.columns(resources.arms, places),
         "texts": [texts[place] for place in places],
     }

@@ -1,5 +1,6 @@
 """The overview as JSON: the answer, the scores and the confusion matrices, each figure with its cases."""
 
+import base64
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from agentbench.bench.statistics.statements import statements
 from agentbench.bench.store.reader import StoredRun
 from agentbench.bench.suites.scorer import OVERALL, Key
 from agentbench.report.comparison_tables import comparison_tables
+from agentbench.report.plots import plots
 from agentbench.report.reviews import review_tables
 from agentbench.report.score_tables import arm_name, failure_table
 from agentbench.report.table import interval, number, p_value
@@ -23,8 +25,20 @@ from agentbench.report.viewer.links import Links, group_query, groups_of, link
 MAX_CONFUSED_CLASSES = 12
 
 
+def summary(runs: Sequence[StoredRun]) -> dict[str, Any]:
+    """All that the overview page shows. It draws the charts itself, from their points."""
+    return _summary(runs, compare(arm_results(runs)))
+
+
 def overview(runs: Sequence[StoredRun]) -> dict[str, Any]:
+    """The summary with each figure of `compare` as an SVG address, for other programs. Drawing takes seconds."""
     comparison = compare(arm_results(runs))
+    drawn = {title: base64.b64encode(forms["svg"]).decode() for title, forms in plots(comparison, ["svg"]).items()}
+    addresses = {title: f"data:image/svg+xml;base64,{svg}" for title, svg in drawn.items()}
+    return _summary(runs, comparison) | {"plots": addresses}
+
+
+def _summary(runs: Sequence[StoredRun], comparison: Comparison) -> dict[str, Any]:
     links, concluded = Links(comparison), conclusions(comparison)
     leaderboard, *others = map(links.table, comparison_tables(comparison, ("subtask",)))
     failures = [links.table(table) for table in [failure_table(comparison.entries)] if table.rows]
@@ -42,7 +56,7 @@ def overview(runs: Sequence[StoredRun]) -> dict[str, Any]:
         "blame": [attribution(entry.outcomes) for entry in comparison.entries],
         "heat": _heat_map(comparison, links),
         "confusions": list(map(_confusions, comparison.entries)),
-        "plots": dict(charts(comparison)),
+        "charts": dict(charts(comparison)),
     }
 
 

@@ -14,7 +14,7 @@ from agentbench.report.case_words import label_text, short_answer
 from agentbench.report.viewer.case_data import case_data, disc_data, share_close_ups
 from agentbench.report.viewer.case_index import CaseIndex
 from agentbench.report.viewer.columns import COLUMNS, column_values
-from agentbench.report.viewer.overview import overview
+from agentbench.report.viewer.overview import overview, summary
 from agentbench.report.viewer.search import plain, searched_texts
 
 IMAGE_NAME = re.compile(r"([0-9a-f]{32})(\.(png|jpg|webp))?")
@@ -68,7 +68,9 @@ class Resources:
             case ["index"]:
                 return self.cases.columns(self.arms)
             case ["overview"]:
-                return self._kept_until_changed(name, self.overview)
+                return self._kept_until_changed(name, lambda: overview(self.runs))
+            case ["summary"]:
+                return self._kept_until_changed(name, lambda: summary(self.runs))
             case ["texts"]:
                 return self._kept_until_changed(name, lambda: searched_texts(self.cases, self.arms))
             case ["search", *words]:
@@ -118,9 +120,6 @@ class Resources:
             "columns": {name: column.described() for name, column in COLUMNS.items()},
             **self.progress(),
         }
-
-    def overview(self) -> dict[str, Any]:
-        return overview(self.runs)
 
     def result(self, place: int, arm: int) -> tuple[StoredRun, int, Row] | None:
         """An arm's row for a case, with the run that holds it and the arm's index there."""

@@ -32,7 +32,7 @@ async function routedPage(path, query) {
   document.getElementById("to-cases").classList.toggle("here", !isOverview);
   if (path.startsWith("/case/")) return casePage(meta, decodeURIComponent(path.slice("/case/".length)), query);
   if (!isOverview) return casesPage(meta, query);
-  if (!fetched.has("overview")) refill(main, soft("Computing the scores and their intervals…"));
+  if (!fetched.has("summary")) refill(main, soft("Computing the scores and their intervals…"));
   return overviewPage(meta);
 }
 

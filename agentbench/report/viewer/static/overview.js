@@ -14,8 +14,8 @@ function answerCard(overview) {
 }
 
 async function overviewPage(meta) {
-  const overview = await load("overview");
-  const plots = Object.entries(overview.plots);
+  const overview = await load("summary");
+  const plots = Object.entries(overview.charts);
   const [leading, others] = [overview.tables.slice(0, overview.leading), overview.tables.slice(overview.leading)];
   return [
     answerCard(overview),
