@@ -59,16 +59,16 @@ def compare(
     with opened_runs(runs, anonymise) as opened:
         entries = scored_arms(opened, reader, bert_model if report_metrics else None)
         sheets = Sheets.of(comparison.compare(entries, baseline, resamples, seed), by or [])
-    if as_json or form != "text":
-        sys.stdout.write(sheets.text("json" if as_json else form))
-    else:
-        for table in sorted(sheets.tables, key=lambda table: table.title != FAILURES):
-            show_table(table)
-        show()
-        for sentence in (*sheets.answers, *sheets.findings):
-            show(sentence)
-        show_notes(sheets.comparison.warnings)
-    if out:
-        sheets.write(out)
-        say(f"Tables, figures and methods.md are in {out}")
+        if as_json or form != "text":
+            sys.stdout.write(sheets.text("json" if as_json else form))
+        else:
+            for table in sorted(sheets.tables, key=lambda table: table.title != FAILURES):
+                show_table(table)
+            show()
+            for sentence in (*sheets.answers, *sheets.findings):
+                show(sentence)
+            show_notes(sheets.comparison.warnings)
+        if out:
+            sheets.write(out)
+            say(f"Tables, figures and methods.md are in {out}")
     exit_by_completeness(entries)

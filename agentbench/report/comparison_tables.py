@@ -20,6 +20,7 @@ from agentbench.report.table import Cell, Table, count, interval, number, p_valu
 
 CLUSTER_NOTE = "95% intervals in brackets, from {:,} resamples clustered by patient, or else by image."
 PAIRED_NOTE = "Each arm less its baseline, on the cases that both have. p is Holm-corrected among the rows of one kind."
+DETAIL_NOTE = "n is the cases behind the score in both arms. Where they are too few, a difference has no interval."
 RELIANCE_NOTE = (
     "How often the model's own verdict is the evidence's. A model that only copies follows both kinds; one that reads "
     "the image parts from wrong evidence."
@@ -132,7 +133,7 @@ def _paired(title: str, contrasts: Sequence[Contrast], keys: Sequence[Key]) -> I
             if key in contrast.gaps
         ]
     yield Table.of(title, overall, [PAIRED_NOTE], labels=2)
-    yield Table.of(f"{title}, in detail", details, ["n is the cases behind the score in both arms."], labels=2)
+    yield Table.of(f"{title}, in detail", details, [DETAIL_NOTE], labels=2)
 
 
 def _blame(comparison: Comparison) -> Table:

@@ -19,6 +19,8 @@ def latex_text(text: str) -> str:
 
     plain = " ".join(printable(text).replace("\ufffd", "?").split())
     escaped: str = unicode_to_latex(plain, unknown_char_policy="keep", unknown_char_warning=False)
+    # TeX would join a flag's hyphens into a dash, and close every quotation mark.
+    escaped = re.sub(r"(?<!\S)''", "``", re.sub("-(?=-)", "-{}", escaped))
     # At the start of a row, the first two would be read as the arguments of the line break before it.
     return escaped.replace("[", "{[}").replace("*", "{*}").replace("|", r"\textbar{}")
 
@@ -34,11 +36,19 @@ def _words(text: str) -> list[str]:
     return re.split(r"(?<= )|(?<=[a-z][,/])(?! )|(?=\[)", text)
 
 
+def _pieces(word: str, chars: float) -> list[str]:
+    """A word too long for a line breaks after its hyphens and underscores, and failing that anywhere."""
+    if _width(word.strip()) <= chars:
+        return [word]
+    parts = re.findall(r".+?(?:[-_]|$)", word)
+    return [piece for part in parts for piece in ([part] if _width(part.strip()) <= chars else part)]
+
+
 def _lines(text: str, chars: float) -> list[str]:
     """As few lines as keep within the width."""
     lines = [""]
     for word in _words(text):
-        for piece in [word] if _width(word.strip()) <= chars else word:
+        for piece in _pieces(word, chars):
             if lines[-1] and _width((lines[-1] + piece).strip()) > chars:
                 lines.append("")
             lines[-1] += piece
@@ -46,9 +56,10 @@ def _lines(text: str, chars: float) -> list[str]:
 
 
 def _cell_lines(cell: str, chars: float, is_compact: bool) -> list[str]:
-    """A compact table has each interval under its estimate."""
-    if is_compact and isinstance(cell, Cell) and cell.numbers.get("low") is not None:
-        return re.split(r" (?=\()|(?<=\)) ", cell)
+    """A compact table has each interval under its estimate, and under that any scores that stand beside it."""
+    if is_compact and isinstance(cell, Cell):
+        estimate, _, rest = cell.partition(" ")
+        return [estimate, *filter(None, re.split(r"(?<=\)) ", rest))]
     return _lines(cell, chars)
 
 

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import distributions
+from itertools import islice
 from typing import Any
 
 from agentbench.bench.statistics.arm_results import MODEL_READER, ArmResults
@@ -11,6 +12,7 @@ from agentbench.bench.statistics.comparison import Comparison
 from agentbench.bench.suites.scorer import OWN, in_family
 from agentbench.core.files import json_digest
 from agentbench.core.registry import NO_MODEL
+from agentbench.core.trace import ModelCall
 from agentbench.core.words import counted, some
 from agentbench.report.score_tables import probability_source
 from agentbench.report.table import NOTHING, Table, as_markdown, markdown_text
@@ -40,6 +42,12 @@ STATISTICS_REFERENCES = (
 SCORING_PACKAGES = ("agentbench", "numpy", "scipy")
 # The parts of a run's config that choose its cases.
 SELECTION = ("tasks", "split", "where", "clinical", "with_image")
+# The parts of a model's identity that tell how it was reached, which no reader of a paper needs.
+PLUMBING = ("name", "servers", "probed")
+# The settings of a call that are not its sampling, or that differ from call to call.
+NOT_SAMPLING = ("seed", "max_tokens", "logprobs", "top_logprobs", "stop")
+# Sampling is stored only in the traces, and those of a whole benchmark take minutes to read.
+TRACES_READ = 200
 
 
 def methods(comparison: Comparison) -> str:
@@ -51,6 +59,7 @@ def methods(comparison: Comparison) -> str:
         "Data and sampling": _paragraphs(map(_data, speakers)),
         "Arms and budgets": _arms(entries),
         "Models": _list(line for entry in speakers for line in _models(entry)),
+        "Decoding": _list(line for entry in entries for line in _decoding(entry)),
         "Tools and prompts": _list(_tools(entries)),
         "Reading and scoring": _paragraphs(_scoring(comparison)),
         "Statistics": STATISTICS.format(comparison.resamples, comparison.seed),
@@ -117,11 +126,27 @@ def _arms(entries: Sequence[ArmResults]) -> str:
 
 
 def _models(entry: ArmResults) -> Iterator[str]:
-    """A model's identity holds the sampling that was sent, and whatever the server answered with."""
+    """A model's identity holds its settings, any that it refused, and the name that the server answered with."""
     for name, identity in entry.info.models.items():
         if name != NO_MODEL:
-            recorded = _settings({key: value for key, value in identity.items() if key != "name"})
+            recorded = _settings({key: value for key, value in identity.items() if key not in PLUMBING})
             yield f"{name}: {recorded or 'no settings were recorded'}."
+
+
+def _decoding(entry: ArmResults) -> Iterator[str]:
+    """What was really sent with an arm's calls. Runs of format 1 did not record it."""
+    events = [event for _, trace in islice(entry.run.traces(entry.index), TRACES_READ) for event in trace]
+    calls = [event for event in events if isinstance(event, ModelCall) and event.sampling]
+    if calls:
+        ways = sorted({_sampling(call) for call in calls})
+        longest = max(call.max_tokens for call in calls)
+        seen = f" in its first {TRACES_READ} cases" if len(entry.outcomes) > TRACES_READ else ""
+        yield f"{entry.label}{seen}: {'; '.join(ways)}. No call was allowed more than {longest:,} tokens."
+
+
+def _sampling(call: ModelCall) -> str:
+    sent = _settings({name: value for name, value in call.sampling.items() if name not in NOT_SAMPLING})
+    return (sent or "the provider's defaults") + (f" as {call.role}" if call.role else "")
 
 
 def _tools(entries: Sequence[ArmResults]) -> Iterator[str]:

@@ -54,13 +54,25 @@ def probability_source(outcomes: Sequence[Outcome]) -> str:
     return ", ".join(f"{source} {part:.0%}" for source, part in sources.items()) or "none"
 
 
+def _behind(entry: ArmResults, keys: Sequence[Key]) -> list[Outcome]:
+    """The arm's cases in the tasks or sources in which it has one of these scores."""
+    groups = [entry.scorer.cases_of(key) for key in keys if entry.values.get(key) is not None]
+
+    def belongs(outcome: Outcome, group: dict[str, str]) -> bool:
+        return all(getattr(outcome, name) == group[name] for name in ("source", "task") if name in group)
+
+    return [outcome for outcome in entry.outcomes if any(belongs(outcome, group) for group in groups)]
+
+
 def section_notes(entries: Sequence[ArmResults], section: Section) -> list[str]:
-    """With where each arm's probabilities came from, beside an AUC."""
-    if not any(name.endswith("auc") for key in section.keys for name in key):
+    """With where each arm's probabilities came from, in the cases that the section's AUCs rest on."""
+    keys = [key for key in section.keys if any(name.endswith("auc") for name in key)]
+    if not keys:
         return list(section.notes)
-    sources = "; ".join(f"{entry.label}: {probability_source(entry.outcomes)}" for entry in entries)
+    ranked = {entry.label: _behind(entry, keys) for entry in entries}
+    sources = "; ".join(f"{label}: {probability_source(outcomes)}" for label, outcomes in ranked.items())
     notes = [*section.notes, f"AUC is of the probability of whoever decided. Its source: {sources}."]
-    if any(NO_PROBABILITY in entry.probability_sources for entry in entries):
+    if any(NO_PROBABILITY in probability_sources(outcomes) for outcomes in ranked.values()):
         notes.append("An answer that came with no probability ranks just on its side of even odds.")
     return notes
 

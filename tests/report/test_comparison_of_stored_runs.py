@@ -17,10 +17,14 @@ from agentbench.bench.store.schema import Grade, Metric
 from agentbench.core.budget import Usage
 from agentbench.report import comparison_files
 from agentbench.report.comparison_files import Sheets
+from agentbench.report.latex import latex_text
 from agentbench.report.plots import plots
 from agentbench.report.plots.budgets import spread_apart
+from agentbench.report.plots.curves import curve_plots
+from agentbench.report.viewer.charts import charts
 from tests.support.data import eye, row
 from tests.support.stored import answering, arm, store, with_result
+from tests.support.written import call, eye_item, one_shot, write_run
 
 FEW = ("--resamples", 200)
 
@@ -205,6 +209,49 @@ def test_the_methods_come_from_the_stored_run(written):
     text = (written / "methods.md").read_text()
     assert "40 were scored, on 40 images in 20 clusters" in text and "from 200 sets" in text
     assert all(words in text for words in ("openai:m", "strict reader", "Zhou et al.", "CITATION.cff"))
+
+
+def test_the_methods_give_the_sampling_that_was_sent_and_no_address(cli, monkeypatch):
+    def result_of(number, place):
+        sent = {"temperature": 0.7 * number, "seed": number}
+        return one_shot("A")[0], [call("ask", "A", sampling=sent)]
+
+    monkeypatch.setattr(comparison_files, "plots", lambda comparison: {})
+    models = {"openai:m": {"servers": ["http://ward.test/v1"]}}
+    write_run("run", [eye_item(0), eye_item(1)], [arm("single_shot")], result_of, models=models)
+    cli("compare", "run", "--out", "out", *FEW)
+    cli("compare", "run", "--out", "hidden", "--anonymise", *FEW)
+    assert Path("hidden/methods.md").exists()
+    text = Path("out/methods.md").read_text()
+    assert "single_shot: temperature 0.0; temperature 0.7. No call was allowed more than 64 tokens." in text
+    assert "ward.test" not in text
+
+
+def yes_or_no(subtask, first, with_probability):
+    """Four questions, answered rightly. Those at the places `with_probability` have the tools' probability."""
+    for place in range(4):
+        letter = "AB"[place % 2]
+        one = row(first + place, ("Yes", "No"), letter, letter, subtask=subtask)
+        stated = {"probabilities": {letter: 0.9}, "probability_source": "tools"}
+        yield answering(one, **stated) if place in with_probability else one
+
+
+def test_an_aucs_source_is_counted_in_its_own_cases(cli):
+    store("run", {"m": [*yes_or_no("L2b-x", 0, ()), *yes_or_no("L4a-x", 4, range(4))]}, "funbench", "FunBench")
+    said = cli("score", "run").out
+    assert "Its source: m: tools." in said and "came with no probability" not in said
+
+
+@pytest.mark.parametrize(("with_probability", "is_drawn"), [((0, 2), False), ((0, 1), True)])
+def test_calibration_needs_probabilities_in_both_classes(with_probability, is_drawn):
+    run = store("run", {"m": list(yes_or_no("L4a-x", 0, with_probability))}, "funbench", "FunBench")
+    comparison = compare(arm_results([run]), resamples=100)
+    assert ("Calibration, L4a-x" in [plot.title for plot in curve_plots(comparison)]) == is_drawn
+    assert ("Calibration, L4a-x" in dict(charts(comparison))) == is_drawn
+
+
+def test_latex_keeps_flags_and_quotation_marks():
+    assert latex_text('"the model" --reader') == "``the model'' -{}-reader"
 
 
 def test_every_figure_of_a_glaucoma_study_is_drawn():

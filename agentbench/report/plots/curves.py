@@ -67,11 +67,20 @@ def _truth(outcomes: Sequence[Outcome], positive: str) -> Array:
     return np.array([positive in (outcome.truth or ()) for outcome in outcomes])
 
 
+def has_both_classes(outcomes: Sequence[Outcome], positive: str) -> bool:
+    return len(set(_truth(outcomes, positive))) == 2
+
+
+def with_probabilities(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.probabilities and outcome.chosen]
+
+
 def _of_two_classes(name: str, positive: str, series: Sequence[Series]) -> Iterator[Plot]:
-    mixed = [one for one in series if 0 < _truth(one.outcomes, positive).mean() < 1]
+    mixed = [one for one in series if has_both_classes(one.outcomes, positive)]
     if mixed:
         yield Plot(f"ROC, {name}", partial(_roc, mixed, positive))
-    ranked = [one for one in mixed if any(outcome.probabilities and outcome.chosen for outcome in one.outcomes)]
+    ranked = [replace(one, outcomes=with_probabilities(one.outcomes)) for one in mixed]
+    ranked = [one for one in ranked if has_both_classes(one.outcomes, positive)]
     if ranked:
         yield Plot(f"Calibration, {name}", partial(_calibration, ranked, positive))
 
@@ -121,12 +130,9 @@ def _reliability(axes: Any, one: Series, given: Array, happened: Array, weights:
 def _calibration(series: Sequence[Series], positive: str, axes: Any) -> None:
     """No arm is told the prevalence, so the two classes are weighted alike."""
     for one in series:
-        outcomes = [outcome for outcome in one.outcomes if outcome.probabilities and outcome.chosen]
-        truth = _truth(outcomes, positive)
-        given = np.array([rank_of(outcome, positive) for outcome in outcomes])
-        _reliability(
-            axes, replace(one, outcomes=outcomes), given, truth, 1 / np.bincount(truth, minlength=2)[truth.astype(int)]
-        )
+        truth = _truth(one.outcomes, positive)
+        given = np.array([rank_of(outcome, positive) for outcome in one.outcomes])
+        _reliability(axes, one, given, truth, 1 / np.bincount(truth)[truth.astype(int)])
     name = printable(series[0].entry.scorer.class_name(positive))
     _unit_square(axes, f"Predicted probability of {name}\n(the two classes weighted alike)", "Observed share")
 

@@ -80,7 +80,8 @@ def _detailed_forest(comparison: Comparison, contrasts: Sequence[Contrast], keys
         axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", linewidth=0, zorder=-1)
     _rows(axes, [shown(comparison.scorer.label(key)) for key in keys])
     axes.axvline(0, color=FAINT, linewidth=0.8, zorder=0)
-    axes.set_xlabel("Arm \u2212 baseline (95% interval)")
+    is_thin = any(contrast.gaps[key].low is None for contrast in contrasts for key in keys if key in contrast.gaps)
+    axes.set_xlabel("Arm \u2212 baseline (95% interval)" + "\n(no line: too few cases for an interval)" * is_thin)
 
 
 def _stack(

@@ -13,7 +13,7 @@ from agentbench.bench.suites.classes import rank_of
 from agentbench.bench.suites.outcome import CDR_PAIR, Outcome
 from agentbench.bench.suites.roc import auc, ranked_scores, roc_curve
 from agentbench.bench.suites.scorer import OVERALL
-from agentbench.report.plots.curves import CALIBRATION_BINS
+from agentbench.report.plots.curves import CALIBRATION_BINS, has_both_classes, with_probabilities
 from agentbench.report.score_tables import arm_name, probability_source
 from agentbench.report.table import interval
 from agentbench.report.viewer.columns import DECIMALS
@@ -56,7 +56,7 @@ def charts(comparison: Comparison) -> Iterator[tuple[str, Chart]]:
         outcomes = [outcome for arm in labelled for outcome in arm.outcomes]
         positive = comparison.scorer.positive_class(outcomes) if outcomes else None
         if positive:
-            mixed = [arm for arm in labelled if len({positive in (one.truth or ()) for one in arm.outcomes}) == 2]
+            mixed = [arm for arm in labelled if has_both_classes(arm.outcomes, positive)]
             drawn[f"ROC, {name}"] = _roc(mixed, positive)
             drawn[f"Calibration, {name}"] = _calibration(mixed, positive, comparison.scorer.class_name(positive))
     drawn |= {f"Score against {cost}": _budget(comparison, cost) for cost in COSTS}
@@ -113,10 +113,12 @@ def _roc(arms: Sequence[ArmCases], positive: str) -> Chart:
 def _calibration(arms: Sequence[ArmCases], positive: str, name: str) -> Chart:
     series = []
     for arm in arms:
-        outcomes = arm.where(lambda outcome: outcome.probabilities and outcome.chosen).outcomes
+        outcomes = with_probabilities(arm.outcomes)
+        if not has_both_classes(outcomes, positive):
+            continue
         truth = np.array([positive in (outcome.truth or ()) for outcome in outcomes], int)
         given = np.array([round(rank_of(outcome, positive), DECIMALS) for outcome in outcomes])
-        weights = 1 / np.bincount(truth, minlength=2)[truth]
+        weights = 1 / np.bincount(truth)[truth]
         bins = np.array([bisect_right(BIN_EDGES, value) for value in given])
         ends, points = ["", *BIN_EDGES, ""], []
         for place in sorted(set(bins.tolist())):
@@ -125,8 +127,7 @@ def _calibration(arms: Sequence[ArmCases], positive: str, name: str) -> Chart:
             points.append(
                 {"x": x, "y": y, "about": f"{arm.entry.label}: n = {(bins == place).sum():,}", "cases": cases}
             )
-        if points:
-            series.append(arm.series(probability_source(outcomes), points, [[one["x"], one["y"]] for one in points]))
+        series.append(arm.series(probability_source(outcomes), points, [[one["x"], one["y"]] for one in points]))
     about = "No arm is told the prevalence, so the two classes are weighted alike."
     return _chart(series, (f"Predicted probability of {name}", UNIT), ("Observed share", UNIT), DIAGONAL, about)
 
