@@ -36,7 +36,7 @@ def write_run(folder, items, arms, result_of, kind="glaucoma", name="clinic", da
     info = RunInfo(
         created="2030-01-02T03:04:05+00:00",
         versions={},
-        data=Data(name=name, kind=kind, digest=json_digest(name), cases=len(items), **(data or {})),
+        data=Data(name=name, kind=kind, cases=len(items), **{"digest": json_digest(name), **(data or {})}),
         arms=tuple(one.model_copy(update={"cases": len(items)}) for one in arms),
         **info,
     )

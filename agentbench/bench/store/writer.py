@@ -22,13 +22,11 @@ from agentbench.bench.store.reader import (
     INFO,
     QUESTION,
     Row,
-    StoredRun,
     image_path,
     pending_info,
     read_info,
-    unpacked,
 )
-from agentbench.bench.store.schema import SCHEMA, Grade, Result, RunInfo
+from agentbench.bench.store.schema import SCHEMA, Result, RunInfo
 from agentbench.core.errors import InputError
 from agentbench.core.files import write_whole
 from agentbench.core.model_client import Ledger
@@ -113,12 +111,12 @@ class Store:
     def update(self, **fields: Any) -> None:
         """Write run.json, with any changed fields."""
         self.info = self.info.model_copy(update=fields)
-        with _writing(self.folder), self._db:
+        with writing(self.folder), self._db:
             write_whole(self.folder / INFO, self.info.model_dump_json(indent=1) + "\n")
             self._db.execute("DELETE FROM pending")
 
     def commit(self, *records: Record) -> None:
-        with _writing(self.folder), self._db:
+        with writing(self.folder), self._db:
             for record in records:
                 for name, content in record.images.items():
                     if not (path := image_path(self.folder / IMAGES, name)).exists():
@@ -127,7 +125,7 @@ class Store:
             self.add_to_ledger(added(*(record.ledgers for record in records)))
 
     def charge(self, ledgers: Mapping[str, Ledger]) -> None:
-        with _writing(self.folder), self._db:
+        with writing(self.folder), self._db:
             self.add_to_ledger(ledgers)
 
     def add_to_ledger(self, ledgers: Mapping[str, Ledger]) -> None:
@@ -155,8 +153,8 @@ def open_store(folder: Path, info: RunInfo, items: Sequence[Item], *, retrying: 
     if not (folder / INFO).exists() and any(not entry.name.startswith(ours) for entry in folder.glob("*")):
         raise InputError(f"{folder}: holds other files and is no run; give --out a new or empty folder")
     stored = read_info(folder) if (folder / INFO).exists() else None
-    with _opened(folder) as db:
-        with _writing(folder), db:
+    with opened(folder) as db:
+        with writing(folder), db:
             db.execute("BEGIN IMMEDIATE")
             # A run with no result yet has nothing to lose, so a mistyped setting can be put right.
             if db.execute("SELECT 1 FROM results LIMIT 1").fetchone():
@@ -173,14 +171,14 @@ def open_store(folder: Path, info: RunInfo, items: Sequence[Item], *, retrying: 
             # The file cannot change in the same step as the rows, so readers take this until it has.
             db.execute("DELETE FROM pending")
             db.execute("INSERT INTO pending VALUES (?)", (info.model_dump_json(),))
-        with _writing(folder):
+        with writing(folder):
             store = Store(folder, info, items, db)
         store.update()
         yield store
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
+def opened(folder: Path) -> Iterator[sqlite3.Connection]:
     """The database, with the lock that keeps other writers out."""
     with ExitStack() as stack:
         try:
@@ -190,7 +188,7 @@ def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
             raise InputError(f"{folder}: another process is writing to this run") from None
         except OSError as error:
             raise InputError(f"{folder}: cannot be written ({error.strerror})") from None
-        with _writing(folder):
+        with writing(folder):
             db = sqlite3.connect(folder / DATABASE, check_same_thread=False)
             stack.callback(_close, db)
             db.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; {SCHEMA}")
@@ -218,47 +216,11 @@ def _close(db: sqlite3.Connection) -> None:
 
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def writing(folder: Path) -> Iterator[None]:
+    """Turns a fault of the disk or the database into one that names the run."""
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
         raise StoreFailed(f"{folder} cannot be written ({getattr(error, 'strerror', None) or error})") from None
     except sqlite3.DatabaseError as error:
         raise InputError(f"{folder / DATABASE}: the run is damaged ({error})") from None
-
-
-def regrade(
-    folder: Path,
-    grades: Mapping[tuple[int, int], Grade | None],
-    note: str | None = None,
-    *,
-    events: Mapping[tuple[int, int], list[Event]] | None = None,
-    spent: Mapping[str, Ledger] | None = None,
-    models: Mapping[str, dict[str, Any]] | None = None,
-) -> None:
-    """Store grades, keyed by case number and arm, in a run that is not being written.
-
-    `note` replaces an earlier one with the same words before its colon.
-    `events` replace those of the same step in each trace. `spent` goes to the ledger, and is charged to no arm.
-    """
-    info = StoredRun(folder).info
-    with _opened(folder) as db, _writing(folder):
-        store = Store(folder, info, (), db)
-        with db:
-            for place, grade in grades.items():
-                _store_grade(db, place, grade, (events or {}).get(place, []))
-            store.add_to_ledger(spent or {})
-        subject = (note or "").partition(":")[0] + ":"
-        notes = tuple(earlier for earlier in info.notes if not earlier.startswith(subject))
-        store.update(models={**info.models, **(models or {})}, notes=notes)
-        store.remark([note] if note else [])
-
-
-def _store_grade(db: sqlite3.Connection, place: tuple[int, int], grade: Grade | None, events: list[Event]) -> None:
-    where = "WHERE number = ? AND arm = ?"
-    text, trace = db.execute(f"SELECT result, trace FROM results {where}", place).fetchone()
-    result = Result.model_validate_json(text).model_copy(update={"grade": grade})
-    steps = {event.step for event in events}
-    kept = [event for event in unpacked(trace) if event.step not in steps]
-    values = (result.model_dump_json(exclude_defaults=True), grade and grade.correct, packed(kept + events))
-    db.execute(f"UPDATE results SET result = ?, correct = ?, trace = ? {where}", (*values, *place))

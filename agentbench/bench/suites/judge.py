@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentbench.bench.store.reader import Row, StoredRun
+from agentbench.bench.store.regrade import regrade
 from agentbench.bench.store.schema import Grade
-from agentbench.bench.store.writer import regrade
 from agentbench.bench.suites.text_model import TextCall, ask_each
 from agentbench.core.errors import Outage
 from agentbench.core.model import ModelSettings

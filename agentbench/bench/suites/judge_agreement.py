@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from agentbench.bench.store.reader import StoredRun
-from agentbench.bench.store.writer import regrade
+from agentbench.bench.store.regrade import regrade
 from agentbench.bench.suites.judge import NOTE, Place, free_text_rows
 from agentbench.bench.suites.table import TableRow, read_table
 from agentbench.core.errors import InputError, unknown
