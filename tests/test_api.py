@@ -153,3 +153,15 @@ def test_a_zoomed_view_can_be_shown_to_the_model(server):
     asyncio.run(work())
     as_view, as_pixels, whole = images_of(server.requests[0])
     assert as_view == as_pixels != whole
+
+
+def test_the_report_tells_the_measurements_from_the_network_until_a_node_replaces_their_probability():
+    joined = agentbench.examine(retina(), model="none", graph=with_cdr(0.95))
+    alone = glaucoma.build(replace={"evaluate_cdr": lambda state: {"vertical_cdr": 0.95}}, evidence="outlines")
+    by_cdr = agentbench.examine(retina(), model="none", graph=alone).findings
+    assert by_cdr["probability_parts"] is None
+    assert joined.findings["probability_parts"]["measurements"] == by_cdr["glaucoma_probability"]
+    assert f"the measurements, which give {by_cdr['glaucoma_probability']:.2f}" in joined.report
+    overruled = glaucoma.build(after={"summarise": lambda state: {"glaucoma_probability": 0.81}})
+    report = agentbench.examine(retina(), model="none", graph=overruled).report
+    assert "The automated probability is 0.81. It assumes" in report

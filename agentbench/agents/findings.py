@@ -27,6 +27,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 FOLLOWS_FROM = {
     "vertical_cdr": ("vertical_cdr_interval",),
     "horizontal_cdr": ("horizontal_cdr_interval",),
+    "glaucoma_probability": ("probability_parts",),
     "summary": ("contradictions",),
     "glaucoma": ("reason", "suspect"),
 }
@@ -81,6 +82,8 @@ class Findings(Frozen):
     # A whole report as a model wrote it.
     report: str | None = None
     glaucoma_probability: Share | None = None
+    # The two readings that the probability joins, where it has both.
+    probability_parts: dict[Literal["measurements", "network"], Share] | None = None
     glaucoma_by_model: bool | None = None
     glaucoma_by_evidence: bool | None = None
     glaucoma: bool | None = None

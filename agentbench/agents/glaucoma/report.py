@@ -93,7 +93,7 @@ def _cup(found: Findings) -> Iterator[Line]:
     enlarged = cup_is_enlarged(found)
     if enlarged is not None:
         meaning = "is enlarged, as when rim tissue is lost" if enlarged else "is of normal size"
-        text = f"Healthy eyes stay under {found.cdr_cutoff:.2f} vertically, so the cup {meaning}."
+        text = f"Most healthy eyes stay under {found.cdr_cutoff:.2f} vertically, so the cup {meaning}."
         if cup_is_borderline(found):
             text += " That limit lies inside the interval, so this is borderline."
         yield Line(text)
@@ -166,13 +166,23 @@ def _summary(found: Findings) -> Iterator[Line]:
     if found.contradictions:
         yield Line(f"The model's text contradicts the measurements: {'; '.join(found.contradictions)}.", warning=True)
     if found.glaucoma_probability is not None:
-        # A composed summary has given the number already.
-        number = "" if found.sources.get("summary") == "composed" else f" of {found.glaucoma_probability:.2f}"
-        text = f"The automated probability{number} takes glaucoma to be as common as health."
-        if found.clinical_for or found.clinical_against or fellow:
-            text += " It rests on this eye's disc alone."
-        yield _line(found, "glaucoma_probability", text)
+        yield _line(found, "glaucoma_probability", " ".join(_probability(found)))
     yield from _excuse(found, "glaucoma_probability", "Probability of glaucoma")
+
+
+def _probability(found: Findings) -> Iterator[str]:
+    chance = f"{found.glaucoma_probability:.2f}"
+    # A composed summary ends with the number, unless a later node has changed it.
+    if found.sources.get("summary") != "composed" or chance not in (found.summary or ""):
+        yield f"The automated probability is {chance}."
+    if parts := found.probability_parts:
+        yield (
+            f"It joins the measurements, which give {parts['measurements']:.2f}, "
+            f"and a network that reads the disc's appearance, which gives {parts['network']:.2f}."
+        )
+    yield "It assumes that glaucoma is as common as health, so it is not this patient's risk."
+    if found.clinical_for or found.clinical_against or found.cdr_asymmetry is not None:
+        yield "It rests on this eye's disc alone."
 
 
 def _classification(found: Findings) -> Iterator[Line]:

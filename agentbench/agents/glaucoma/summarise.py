@@ -73,7 +73,10 @@ async def _from_measurements(context: Context, found: Findings, options: AgentOp
     without_cdr, without_rim = "cdr" in options.withhold, "rim_status" in options.withhold
     if not (without_cdr or without_rim):
         by_network = getattr(risk, "from_network", None)
-        return Findings.by(source_of(risk, by_network), glaucoma_probability=risk.probability)
+        by_measurements = getattr(risk, "from_measurements", None)
+        has_both = by_network is not None and by_measurements is not None
+        parts = {"measurements": by_measurements, "network": by_network} if has_both else None
+        return Findings.by(source_of(risk, by_network), glaucoma_probability=risk.probability, probability_parts=parts)
     chance = getattr(risk, "from_rim" if without_cdr else "from_cdr", None)
     if chance is None or (without_cdr and without_rim):
         return Findings.lacking(WITHHELD, "glaucoma_probability")

@@ -27,7 +27,7 @@ FINDINGS_OF: dict[Indicator, tuple[str, ...]] = {
     ),
     "rim_status": ("rim_status", "rim_limits"),
     "signs": ("signs", "notch_quadrant"),
-    "probability": ("glaucoma_probability",),
+    "probability": ("glaucoma_probability", "probability_parts"),
 }
 SHOWN_AS: dict[Indicator, tuple[str, ...]] = {"cdr": ("vertical_cdr", "horizontal_cdr"), "signs": SIGNS}
 
