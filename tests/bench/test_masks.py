@@ -54,6 +54,19 @@ def test_a_mask_reads_alike_however_it_was_drawn(tmp_path, way):
     assert np.array_equal(read_region(tmp_path / "cup.png", PICTURE), CUP > 0)
 
 
+@pytest.mark.parametrize(
+    "colours",
+    [
+        [(0, 0, 0), (1, 0, 0), (2, 0, 0)],
+        [(0, 0, 0), (255, 0, 0), (0, 130, 0)],
+        [(0, 0, 0, 0), (0, 0, 0, 255), (255, 255, 255, 255)],
+    ],
+)
+def test_colours_of_one_grey_are_told_apart(tmp_path, colours):
+    mask = np.array(colours, np.uint8)[DISC // 255 + CUP // 255]
+    assert outline(tmp_path, combined=mask) == outline(tmp_path, combined=THREE_LEVELS)
+
+
 def test_one_three_level_mask_in_both_columns_gives_its_cup(tmp_path):
     assert outline(tmp_path, disc=THREE_LEVELS, cup=THREE_LEVELS) == outline(tmp_path, combined=THREE_LEVELS)
     assert outline(tmp_path, combined=THREE_LEVELS).vertical_cdr == pytest.approx(0.5, abs=0.02)
@@ -65,6 +78,7 @@ def test_one_three_level_mask_in_both_columns_gives_its_cup(tmp_path):
         (CUP, DISC, "cup does not lie inside the disc"),
         (disk(28), DISC, "cup does not lie inside the disc"),
         (DISC, disk(8, x=90), "cup does not lie inside the disc"),
+        (DISC, disk(15, x=75), "cup does not lie inside the disc"),
         (DISC, 255 - DISC, "cup does not lie inside the disc"),
         (DISC, DISC, "the same mask"),
         (np.pad(np.full((98, 98), 255, np.uint8), 1), CUP, "fills the whole frame"),

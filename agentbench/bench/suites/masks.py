@@ -20,6 +20,10 @@ INSIDE = 0.45
 LARGEST_DISC = 0.9
 # Of the disc's area, which is a cup-to-disc ratio of 0.99.
 LARGEST_CUP = 0.98
+# Of the disc's diameter. Experts' contours cross a little where the rim is gone.
+CUP_OVERHANG = 0.1
+# Background, rim and cup.
+MASK_LEVELS = 3
 # Levels. More than this, under a varying alpha, is a photograph that was cut out, and no drawing.
 DRAWN_LEVELS = 32
 # Grey levels that JPEG may move a pixel by, and the share of pixels, along edges, that it may move further.
@@ -35,10 +39,25 @@ def read_levels(path: Path, picture: Picture) -> Array:
             f"{path}: the mask is {image.width}x{image.height} but its image is {picture.width}x{picture.height}"
         )
     with decoding(path):
-        if image.has_transparency_data and not image.mode.startswith(("I", "F")):
-            return _drawing(image.convert("RGBA"))
-        is_grey = len(image.getbands()) == 1 and image.mode not in ("P", "1")
-        return np.asarray(image if is_grey else image.convert("L"))
+        if image.mode.startswith(("I", "F")) or (image.mode in ("L", "1") and not image.has_transparency_data):
+            return np.asarray(image.convert("L") if image.mode == "1" else image)
+        coloured = image.convert("RGBA")
+        levels = _drawing(coloured) if image.has_transparency_data else np.asarray(coloured.convert("L"))
+        return _by_colour(coloured, levels)
+
+
+def _by_colour(image: Image.Image, levels: Array) -> Array:
+    """Tells a mask's colours apart where they have one grey, as the classes 0, 1 and 2 in the red channel do."""
+    colours = image.getcolors(MASK_LEVELS)
+    if colours is None or len(colours) <= len(_distinct(levels)):
+        return levels
+    pixels = np.asarray(image)
+    codes = np.where(pixels[..., 3], pixels.view(np.uint32)[..., 0], 0)
+    inside = np.unique(codes[codes != _background(codes)])
+    levels = np.zeros_like(levels)
+    for place, code in enumerate(inside):
+        levels[codes == code] = 255 - place
+    return levels
 
 
 def _drawing(image: Image.Image) -> Array:
@@ -96,7 +115,8 @@ def _possible(outline: Outline, path: Path, picture: Picture) -> Outline:
         raise BadImage(f"{path}: the disc lies outside its {picture.width}x{picture.height} image")
     if outline.cup:
         cup = np.array(outline.cup)
-        if area(cup) > LARGEST_CUP * area(disc) or cv2.pointPolygonTest(disc, centroid(cup).tolist(), False) < 0:
+        overhang = -min(cv2.pointPolygonTest(disc, point, measureDist=True) for point in cup.tolist())
+        if area(cup) > LARGEST_CUP * area(disc) or overhang > CUP_OVERHANG * outline.diameter:
             raise BadImage(f"{path}: the cup does not lie inside the disc; are the two swapped, or the same?")
     return outline
 
@@ -145,7 +165,7 @@ def _distinct(levels: Array) -> Array:
 
 def _three_levels(path: Path, levels: Array) -> tuple[Array, Array | None]:
     """Data sets code the levels differently, so go by place: background in the corners, cup innermost."""
-    if len(_distinct(levels)) > 3:
+    if len(_distinct(levels)) > MASK_LEVELS:
         snapped = np.rint(levels / np.float32(127.5))
         if np.mean(np.abs(levels - snapped * 127.5) > JPEG_NOISE) > ON_EDGES or snapped.max() > 2:
             raise BadImage(f"{path}: a mask needs three levels at most (background, rim, cup)")
