@@ -44,6 +44,19 @@ FINDINGS = [
     ("dry AMD, no wet AMD", [AMD], True, None),
     ("hypertensive retinopathy", ["hypertensive retinopathy"], True, None),
     ("laser spot", [], True, None),
+    ("glaucoma -ve", [], None, False),
+    ("glaucoma: N", [], None, False),
+    ("glaucoma is not present in this eye", [], None, False),
+    ("negative for DR, AMD and glaucoma", [], None, None),
+    ("mother has glaucoma", [], None, None),
+    ("referred for glaucoma", [], None, None),
+    ("glaucoma not confirmed", [], None, None),
+    ("glaucoma: unknown", [], None, None),
+    ("pseudoglaucoma", [], None, None),
+    ("sin glaucoma", [], None, None),
+    ("POAG", ["glaucoma"], True, True),
+    ("advanced uveitic glaucoma with a splinter haemorrhage", ["glaucoma"], True, True),
+    ("normal\u200b", [], False, False),
 ]
 
 
@@ -62,6 +75,14 @@ def test_findings_give_only_what_they_affirm(text, has, is_diseased, glaucoma):
 def test_a_denial_labels_what_it_names_and_no_more():
     assert labels("no diabetic retinopathy") == {RETINOPATHY: False}
     assert RETINOPATHY not in labels("no proliferative diabetic retinopathy")
+
+
+def test_a_finding_that_labels_nothing_is_named_before_the_run(tmp_path):
+    noise(tmp_path / "a.png", 0, 8)
+    (tmp_path / "manifest.csv").write_text("image,findings\na.png,glaucoma clinic\n")
+    dataset = load_photographs(tmp_path, DataOptions())
+    assert dataset.items[0].reference.glaucoma is None
+    assert "label nothing: 'glaucoma clinic'" in " ".join(dataset.notes)
 
 
 def folders(root, names, **options):

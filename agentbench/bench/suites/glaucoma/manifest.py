@@ -74,7 +74,8 @@ def load_manifest(path: Path, options: DataOptions = NO_OPTIONS) -> Dataset:
             raise row.error("the image cell is empty")
         items.append(glaucoma_item(image, _reference(row, name, diagnoses), _masks(row, mask_columns, options.images)))
     items = _once_each(table, with_named_data(items, table, LABELS, every_row=every_row))
-    return Dataset(name, "glaucoma", items, [*table.notes, *_unread_columns(table), *_near_namesakes(items)])
+    notes = [*table.notes, *_unread_columns(table), *_near_namesakes(items), *_unclear_findings(items)]
+    return Dataset(name, "glaucoma", items, notes)
 
 
 def _once_each(table: TableFile, items: list[Item]) -> list[Item]:
@@ -109,6 +110,12 @@ def _near_namesakes(items: list[Item]) -> Iterator[str]:
             spellings[item.reference.source, plain_word(patient).lstrip("0")].add(patient)
     if alike := [" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1]:
         yield f"These are counted as different patients, though they look alike: {some(alike)}."
+
+
+def _unclear_findings(items: list[Item]) -> Iterator[str]:
+    cells = {item.reference.columns.get("findings", "") for item in items}
+    if unclear := sorted({repr(clause[:60]) for cell in cells for clause in read_remarks(cell).unclear}):
+        yield f"These findings may not say that the eye has the disease, so they label nothing: {some(unclear)}."
 
 
 def _reference(row: TableRow, source: str, diagnoses: Mapping[str, bool | None]) -> Reference:
