@@ -160,3 +160,26 @@ def test_a_file_of_weights_that_a_users_graph_may_have_read_must_stay_the_same()
     Path("weights/mine.bin").write_text("another")
     with pytest.raises(agentbench.InputError, match=r"weights mine\.bin"):
         agentbench.run(**options)
+
+
+def test_a_change_in_how_the_data_are_read_is_named(cli):
+    noise(Path("a.png"), 1)
+    Path("eyes.csv").write_text("image,glaucoma,iop\na.png,1,30\n")
+    flags = ["--graph", "single_shot", "--model", "none", "--data", "eyes.csv"]
+    cli.run(*flags)
+    assert 'clinical = null, not ["iop"]' in cli.refused("run", *flags, "--clinical", "iop", "--out", "run")
+
+
+def test_a_file_that_a_users_graph_imports_must_stay_the_same():
+    Path("grown_parts").mkdir()
+    Path("grown_parts/first.py").write_text("from . import second")
+    Path("grown_parts/second.py").write_text("LIMIT = 1")
+    Path("unused.py").write_text("")
+    Path("mine.py").write_text(f"def later():\n    from grown_parts import first\n{FACTORY}")
+    options = {"graph": "mine.py:make", "model": "none", "out": "run"}
+    agentbench.run(**options)
+    Path("unused.py").write_text("LIMIT = 2")
+    agentbench.run(**options)
+    Path("grown_parts/second.py").write_text("LIMIT = 2")
+    with pytest.raises(agentbench.InputError, match=r"code grown_parts/second\.py"):
+        agentbench.run(**options)

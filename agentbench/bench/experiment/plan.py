@@ -1,6 +1,7 @@
 """Checks an experiment and lays out its work, before any model loads."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from agentbench.bench.controls.catalogue import check_control
 from agentbench.bench.experiment.arms import make_arms
 from agentbench.bench.experiment.config import INCIDENTAL, Experiment
 from agentbench.bench.experiment.control_inputs import other_images, read_descriptions
+from agentbench.bench.experiment.neighbours import neighbour_digests
 from agentbench.bench.experiment.resolve import model_settings, own_tools
 from agentbench.bench.experiment.weights import trained_files
 from agentbench.bench.items import Dataset, Item
@@ -119,7 +121,11 @@ def _code(experiment: Experiment, benchmark: str, models: dict[str, ModelSetting
         "scorer": [experiment.scorer] if experiment.scorer else [],
         "back_end": [settings.back_end for settings in models.values() if ".py:" in settings.back_end],
     }
-    return {Path(name).name: load_own(kind, name)[1] for kind, names in own.items() for name in names}
+    code = {Path(name).name: load_own(kind, name)[1] for kind, names in own.items() for name in names}
+    for name in chain.from_iterable(own.values()):
+        if ".py:" in name:
+            code |= neighbour_digests(Path(name.rpartition(":")[0]))
+    return code
 
 
 def _under_its_first_name(dataset: Dataset, stored: Data, out: Path) -> Dataset:

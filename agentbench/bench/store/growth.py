@@ -16,6 +16,8 @@ from agentbench.core.registry import GRAPHS
 
 # Keys of a config that say which cases there are.
 SELECTION = ("tasks", "split", "cases")
+# Keys that say how the data are read. They explain a change in the data, and are free where the cases stay the same.
+READING = ("benchmark", "clinical", "with_images", "where", "columns", "classes", "sheet", "encoding")
 SAME_SETTINGS = "resume with the same settings, or give another --out"
 ALL_ARMS = "to add to a run, name its earlier arms too; otherwise give another --out"
 
@@ -113,14 +115,24 @@ def _case_numbers(
     old_limit = stored.config.get("limit")
     may_grow = old_limit is not None and old_limit != wanted.config.get("limit")
     if wanted.data.cases <= stored.data.cases or not may_grow:
-        before, now = (info.data.model_dump(include={"name", "cases", "digest"}) for info in (stored, wanted))
-        _refuse_change(folder, before, now, " data")
+        if (stored.data.name, stored.data.digest) != (wanted.data.name, wanted.data.digest):
+            _refuse_other_data(folder, stored, wanted, wanted.data.digest, {"name", "cases"})
         return {}
     old = dict(db.execute("SELECT id, number FROM cases"))
     numbers = {old[item.id]: number for number, item in enumerate(items) if item.id in old}
     digest = data_digest(items[number] for number in numbers.values())
-    _refuse_change(folder, stored.data.digest, digest, " data digest")
+    if digest != stored.data.digest:
+        _refuse_other_data(folder, stored, wanted, digest, {"name"})
     return numbers
+
+
+def _refuse_other_data(folder: Path, stored: RunInfo, wanted: RunInfo, digest: str, fields: set[str]) -> None:
+    """Names the plainest difference that there is: a setting, one of the data's `fields`, or else their content."""
+    for key in READING:
+        _refuse_change(folder, stored.config.get(key) or None, wanted.config.get(key) or None, f" {key}")
+    _refuse_change(folder, stored.data.model_dump(include=fields), wanted.data.model_dump(include=fields), " data")
+    hint = "an image, a question or a label has changed, so give another --out"
+    _refuse_change(folder, stored.data.digest, digest, " data digest", hint)
 
 
 def _arm_places(folder: Path, stored: Sequence[Arm], wanted: Sequence[Arm]) -> dict[int, int]:
