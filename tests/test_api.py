@@ -12,6 +12,7 @@ import agentbench
 from agentbench import glaucoma
 from agentbench.bench.experiment.code_digest import code_digest
 from tests.support.data import funbench, retina
+from tests.support.scripted import run_graph
 from tests.support.server import images_of
 
 
@@ -165,3 +166,13 @@ def test_the_report_tells_the_measurements_from_the_network_until_a_node_replace
     overruled = glaucoma.build(after={"summarise": lambda state: {"glaucoma_probability": 0.81}})
     report = agentbench.examine(retina(), model="none", graph=overruled).report
     assert "The automated probability is 0.81. It assumes" in report
+
+
+def test_masks_of_another_size_than_the_pictures_do_not_pass_in_silence():
+    def examined(side):
+        radius = np.hypot(*(np.mgrid[:side, :side] - side / 2))
+        outline = glaucoma.Outline.from_masks(radius < side / 8, radius < side / 16)
+        return run_graph(glaucoma.build(replace={"evaluate_cdr": lambda state: {"outline": outline}}))
+
+    assert "masks must have its size, 400 x 400" in examined(1024).answer.reply
+    assert any("not on the disc of step 1" in note for note in examined(64).notes)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -90,8 +91,17 @@ async def _upright(found: Findings, context: Context) -> Findings:
     """Masks are in the picture's pixels, and the vertical ratio follows the eye's own axis."""
     if found.outline is None:
         return found
-    turns = (await context.use(locate_landmarks)).turns
-    return found | Findings(outline=found.outline.model_copy(update={"turns": turns}))
+    height, width = context.case.picture.pixels.shape[:2]
+    x, y = found.outline.center
+    if not (0 <= x < width and 0 <= y < height):
+        raise InputError(f"the outline lies outside the picture; masks must have its size, {width} x {height}")
+    landmarks = await context.use(locate_landmarks)
+    center, diameter = landmarks.disc_center, landmarks.disc_diameter
+    if center and diameter and math.dist((x, y), center) > diameter:
+        context.note(
+            f"this outline is not on the disc of step 1; masks must have the picture's size, {width} x {height}"
+        )
+    return found | Findings(outline=found.outline.model_copy(update={"turns": landmarks.turns}))
 
 
 def _with_answer(update: Examination, answer: Answer | str | None, question: Question) -> Examination:
