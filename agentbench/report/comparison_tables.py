@@ -6,6 +6,7 @@ from agentbench.bench.statistics.attribution import attribution
 from agentbench.bench.statistics.comparison import ArmScores, Comparison, Contrast
 from agentbench.bench.statistics.groups import Group
 from agentbench.bench.statistics.ranks import rank_correlations
+from agentbench.bench.statistics.reliance import FOLLOWS_RIGHT, FOLLOWS_WRONG
 from agentbench.bench.statistics.roles import RoleEffect
 from agentbench.bench.suites.scorer import OVERALL, Key, Section
 from agentbench.report.score_tables import (
@@ -153,11 +154,12 @@ def _blame(comparison: Comparison) -> Table:
 
 
 def _reliance(comparison: Comparison) -> Table:
+    evidence = {FOLLOWS_RIGHT: "right evidence", FOLLOWS_WRONG: "wrong evidence"}
     records = [
         {
             "Arm": arm_name(standing.entry),
-            "The model": key[1].replace("_", " "),
-            "Share": interval(estimate),
+            "The model": f"follows {evidence[key]}",
+            "Share": interval(estimate).opening(arm=standing.entry.label, flag=evidence[key]),
             "n": f"{estimate.n:,}",
         }
         for standing in comparison.standings

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -98,3 +99,9 @@ def test_a_plan_says_what_it_can_show_and_when_it_can_show_nothing():
     many = items_of(row(n, "xy", "AB"[n % 2], "") for n in range(2000))
     assert "a difference in accuracy of about 0.02 between" in smallest_difference(many, data("questions"))
     assert "can show no difference" in smallest_difference(items_of([eye(0, True, "")]), data("glaucoma"))
+
+
+@pytest.mark.parametrize(("count", "shares"), [(16, []), (40, ["30%"]), (200, ["10%", "30%"])])
+def test_arms_are_never_said_to_differ_by_more_than_they_part(count, shares):
+    said = smallest_difference(items_of(eye(n, n % 2 == 0, "") for n in range(count)), data("glaucoma"))
+    assert re.findall(r"part on (\d+%)", said) == shares

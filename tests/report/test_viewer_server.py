@@ -60,6 +60,19 @@ def test_other_programs_get_the_overviews_plots_as_svg_addresses():
     assert kind == "data:image/svg+xml;base64" and b"<svg" in base64.b64decode(content)
 
 
+def test_a_figure_of_reliance_opens_the_cases_with_such_evidence():
+    def result_of(number, place):
+        result, events = written.examined(0.5, True)
+        return result.model_copy(update={"answer": result.answer.model_copy(update={"by_model": ("A",)})}), events
+
+    items = [written.eye_item(number) for number in range(5)]
+    resources = Resources([written.write_run("run", items, [written.arm("glaucoma_cot")], result_of)])
+    table = next(one for one in resources.get("summary")["tables"] if one["title"].startswith("Reliance"))
+    flags = resources.get("column/0/flag")
+    opened = [[place for place, own in enumerate(flags) if row[-1]["flag"] in own] for row in table["cases"]]
+    assert opened == [[1, 3], [0, 2, 4]] and [row[-1] for row in table["rows"]] == ["2", "3"]
+
+
 def test_only_the_page_with_the_token_writes_and_only_whole_reviews():
     run = written.eyes(count=2)
     with viewing(run) as viewer:

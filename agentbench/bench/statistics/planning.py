@@ -54,19 +54,21 @@ def detectable(items: Sequence[Item], data: Data) -> tuple[list[float], float]:
 
 def smallest_difference(items: Sequence[Item], data: Data) -> str:
     """About how small a difference between two arms these cases can show."""
-    (close, unlike), shortfall = detectable(items, data)
+    sizes, shortfall = detectable(items, data)
+    close = sizes[0]
     score = scorer_for(data).headline.label
     score = score if score.isupper() else score.lower()
     if isnan(close):
         return f"These cases can show no difference in {score}, which needs labelled cases of at least two classes."
     if close >= 1:
         return f"These {len(items):,} cases are too few to show any difference in {score}."
-    said = f"These {len(items):,} cases can show a difference in {score} of about {close:.2g}"
-    if unlike > close:
-        said += (
-            f" between arms that part on {DISCORDANCE[0]:.0%} of the cases, and of {unlike:.2g} between arms that "
-            f"part on {DISCORDANCE[1]:.0%}"
-        )
+    possible = [
+        f"{size:.2g} between arms that part on {share:.0%} of the cases"
+        for size, share in zip(sizes, DISCORDANCE, strict=True)
+        if size <= share
+    ]
+    about = ", and of ".join(possible) or f"{close:.2g} at best"
+    said = f"These {len(items):,} cases can show a difference in {score} of about {about}"
     return " ".join(
         [f"{said} (80% power at p = 0.05, for one pair of arms).", *thin_sample_note(shortfall, len(items))]
     )

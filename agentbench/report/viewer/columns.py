@@ -90,6 +90,9 @@ def _flags(row: Row, _: Scorer) -> list[str]:
         "hit a limit": counted.limited,
         "cut off": counted.cut_off,
     }
+    if answer.by_model is not None and answer.by_evidence and row.reference.truth is not None:
+        is_right = set(answer.by_evidence) == set(row.reference.truth)
+        flags["right evidence" if is_right else "wrong evidence"] = True
     return [name for name, applies in flags.items() if applies]
 
 
@@ -131,7 +134,7 @@ COLUMNS = {
     "truth": Column("Label", "The right answer.", value=_truth),
     "chosen": Column("Answer", "What the arm chose.", value=_chosen),
     "positive": Column("Predicted probability", "Of the class that a calibration plot is about.", value=_positive),
-    "flag": Column("Only", "What a column of the leaderboard counts.", value=_flags),
+    "flag": Column("Only", "What a figure of the overview counts.", value=_flags),
 }
 
 
