@@ -5,12 +5,13 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from agentbench.core.dicom import dicom_eye, dicom_pixels, dicom_size, is_dicom
 from agentbench.core.errors import BadImage, InputError
@@ -23,6 +24,8 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".d
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 512 * 2**20
+# No file keeps its picture further back than this, and a crafted one may have no end of pages.
+MAX_PAGES = 16
 EXIF_ORIENTATION = 0x0112
 JPEG_END = b"\xff\xd9"
 # The whites of a ratio, and of 8, 10, 12, 14 and 16 bits.
@@ -137,13 +140,23 @@ def _header(stream: BinaryIO) -> Image.Image:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         image = Image.open(stream, formats=FORMATS)
+        if image.format in ("TIFF", "MPO"):
+            _seek_largest(image)
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     return image
 
 
+def _seek_largest(image: Image.Image) -> None:
+    """Smaller pages are previews. Several of full size are a stereo pair, both eyes or a volume."""
+    sizes = [page.width * page.height for page in islice(ImageSequence.Iterator(image), MAX_PAGES)]
+    if sizes.count(max(sizes)) > 1:
+        raise ValueError("it holds several pictures of one size; give each as its own image")
+    image.seek(sizes.index(max(sizes)))
+
+
 def _suits_opencv(image: Image.Image, content: bytes) -> bool:
-    if image.mode != "RGB":
+    if image.mode != "RGB" or image.tell():
         return False
     if image.format == "JPEG":
         # OpenCV gives the same pixels in a third of the time, but lets a cut-off file pass.
@@ -168,10 +181,12 @@ def _of_image(image: Image.Image) -> Picture:
     """With black behind any transparency. Converting a band at a time saves two copies of the whole."""
     if image.mode.startswith(("I", "F")):
         return _of_array(np.asarray(image))
+    # Some writers add an alpha channel and leave it empty.
+    is_unused = image.mode == "RGBA" and image.getchannel("A").getbbox() is None
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     for top in range(0, image.height, BAND_ROWS):
         band = image.crop((0, top, image.width, min(top + BAND_ROWS, image.height)))
-        if image.has_transparency_data:
+        if image.has_transparency_data and not is_unused:
             band = Image.alpha_composite(Image.new("RGBA", band.size, "black"), band.convert("RGBA"))
         pixels[top : top + BAND_ROWS] = np.asarray(band.convert("RGB"))
     return Picture(pixels)

@@ -196,3 +196,22 @@ def test_too_many_bytes_are_refused_unread(tmp_path):
         stream.truncate(600 * 2**20)
     with pytest.raises(BadImage, match="limit of 512 MB"):
         load_picture(path)
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "MPO"])
+def test_of_several_pages_the_largest_is_read_and_a_pair_is_declined(tmp_path, kind):
+    def saved(*sizes):
+        first, *rest = (Image.new("RGB", (size, size), (size, 0, 0)) for size in sizes)
+        first.save(tmp_path / "pages", kind, save_all=True, append_images=rest)
+        return tmp_path / "pages"
+
+    for sizes in ((20, 200), (200, 20)):
+        pixels = load_picture(saved(*sizes)).pixels
+        assert (pixels.shape, pixels[0, 0, 0]) == ((200, 200, 3), pytest.approx(200, abs=2))
+    with pytest.raises(BadImage, match="several pictures"):
+        load_picture(saved(200, 200))
+
+
+def test_an_empty_alpha_channel_hides_nothing(tmp_path):
+    Image.new("RGBA", (8, 8), (200, 90, 30, 0)).save(tmp_path / "a.png")
+    assert load_picture(tmp_path / "a.png").pixels[0, 0].tolist() == [200, 90, 30]
