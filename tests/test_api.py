@@ -1,4 +1,5 @@
 import asyncio
+import json
 import threading
 from pathlib import Path
 
@@ -176,3 +177,12 @@ def test_masks_of_another_size_than_the_pictures_do_not_pass_in_silence():
 
     assert "masks must have its size, 400 x 400" in examined(1024).answer.reply
     assert any("not on the disc of step 1" in note for note in examined(64).notes)
+
+
+@pytest.mark.parametrize(("version", "is_told"), [(1, True), (2, False)])
+def test_a_calibration_of_the_earlier_outlines_is_pointed_out(root, version, is_told):
+    shipped = json.loads((root / "agentbench/tools/weights/calibration.json").read_text())
+    Path("weights").mkdir()
+    Path("weights/calibration.json").write_text(json.dumps(shipped | {"format": version}))
+    run = agentbench.run(graph="glaucoma_cot", model="none", weights="weights", out="run")
+    assert any("fit it again" in text for text in run.scores["warnings"]) is is_told

@@ -12,7 +12,7 @@ from agentbench.bench.experiment.config import INCIDENTAL, Experiment
 from agentbench.bench.experiment.control_inputs import other_images, read_descriptions
 from agentbench.bench.experiment.neighbours import neighbour_digests
 from agentbench.bench.experiment.resolve import model_settings, own_tools
-from agentbench.bench.experiment.weights import trained_files
+from agentbench.bench.experiment.weights import notes_on_weights, trained_files
 from agentbench.bench.items import Dataset, Item
 from agentbench.bench.store.describe import describe
 from agentbench.bench.store.growth import is_same_data
@@ -89,6 +89,7 @@ def make_plan(experiment: Experiment) -> Plan:
     arms = [_counted(arm, dataset.items, descriptions) for arm in arms]
     if any(arm.mode == "emode2" for arm in arms):
         dataset.notes.extend(dataset.described_notes)
+    dataset.notes.extend(notes_on_weights(experiment.weights))
     in_force = built_in_tools(experiment.weights) | tools
     for control in dict.fromkeys(arm.control for arm in arms if arm.control):
         dataset.notes.extend(check_control(control, dataset.items, in_force))

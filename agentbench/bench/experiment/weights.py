@@ -10,6 +10,8 @@ from agentbench.core.errors import InputError
 from agentbench.core.files import file_digest, parse_json, read_json, require
 from agentbench.core.tool import Tool
 from agentbench.tools.catalogue import built_in_tools
+from agentbench.tools.glaucoma.calibration import FILE as CALIBRATION
+from agentbench.tools.glaucoma.calibration import calibration
 from agentbench.tools.imaging.fingerprint import Fingerprints
 from agentbench.tools.imaging.networks import METADATA_KEY, weights_file
 
@@ -32,6 +34,18 @@ def trained_files(folder: Path | None, own: Iterable[Tool[Any]], *, has_own_code
             sources = _about(path, digest).get("sources", ()) if name in ours else ()
             trained[name] = Trained(digest=digest, sources=tuple(sources))
     return trained
+
+
+def notes_on_weights(folder: Path | None) -> list[str]:
+    """Cutoffs hold only for the outlines that they were fitted on, and those of version 0.1 were another network's."""
+    if folder is None or not (folder / CALIBRATION).is_file() or (folder / "outline.onnx").is_file():
+        return []
+    if calibration(folder).format > 1:
+        return []
+    return [
+        f"{CALIBRATION} was fitted on the outline network of agentbench 0.1, whose ratios differ from this one's. "
+        "Its cutoffs and probability may be off; fit it again with agentbench train calibration."
+    ]
 
 
 def _check(folder: Path, names: set[str], tools: list[Tool[Any]]) -> None:
