@@ -1,4 +1,4 @@
-"""Stores and runs a convolutional network in 8-bit integers, which about halves its time and its size."""
+"""Stores a network in 8-bit integers. A convolutional one also runs in them, which about halves its time."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 import torch
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
 from agentbench.core.image import Array
@@ -50,6 +50,20 @@ def quantised(exported: bytes, inputs: Iterable[Array]) -> bytes:
             activation_type=quantization.QuantType.QUInt8,
         )
         return path.read_bytes()
+
+
+def stored_in_8_bits(model: onnx.ModelProto) -> bytes:
+    """Only its matrices are rounded. onnxruntime turns them back into float32 when it opens the file."""
+    graph = model.graph
+    matrices = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in matrices]:
+        name, weights = tensor.name, numpy_helper.to_array(tensor)
+        steps = np.maximum(np.abs(weights).max(axis=0) / 127, np.finfo(np.float32).tiny)
+        tensor.CopyFrom(numpy_helper.from_array(np.round(weights / steps).astype(np.int8), f"{name} in 8 bits"))
+        graph.initializer.append(numpy_helper.from_array(steps, f"{name} steps"))
+        graph.node.insert(0, helper.make_node("Mul", [f"{name} in steps", f"{name} steps"], [name]))
+        graph.node.insert(0, helper.make_node("Cast", [tensor.name], [f"{name} in steps"], to=onnx.TensorProto.FLOAT))
+    return bytes(model.SerializeToString())
 
 
 @contextmanager

@@ -2,8 +2,6 @@
 
 import io
 import warnings
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from agentbench.tools.imaging.networks import Network
 from agentbench.tools.torch_encoders import IMAGENET
 from agentbench.tools.trained.views import whole_view
 from agentbench.training.card import Job, Say
+from agentbench.training.quantise import stored_in_8_bits
 
 SOURCE = "facebook/dinov2-small"
 # Of twelve.
@@ -45,7 +44,8 @@ same network in float32.
 ## Limits
 
 - Its features are near the original's, and not equal. A head runs with the encoder that it was fitted on.
-- onnxruntime has 8-bit kernels for processors. On a GPU most of it may still run on the processor.
+- It computes in float32. 8-bit arithmetic takes under 60% of the time, but lets a rounding error grow until it changes
+  a borderline grade, so that processors would disagree.
 """
 
 
@@ -95,8 +95,6 @@ class Exported(torch.nn.Module):
 
 
 def export_encoder(model: Any) -> bytes:
-    from onnxruntime.quantization import quantize_dynamic
-
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -111,18 +109,7 @@ def export_encoder(model: Any) -> bytes:
             custom_opsets={"com.microsoft": 1},
             dynamo=False,
         )
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "encoder.onnx"
-        # Seven bits of the eight, since processors without VNNI saturate on all eight and would give other results.
-        quantize_dynamic(
-            onnx.load_from_string(buffer.getvalue()),
-            path,
-            op_types_to_quantize=["MatMul"],
-            per_channel=True,
-            reduce_range=True,
-            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-        )
-        return path.read_bytes()
+    return stored_in_8_bits(onnx.load_from_string(buffer.getvalue()))
 
 
 def train_encoder(job: Job, say: Say) -> str:
