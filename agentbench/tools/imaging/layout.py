@@ -7,7 +7,7 @@ from agentbench.core.image import Array, Picture
 from agentbench.tools.glaucoma.geometry import Polygon, polygon
 from agentbench.tools.imaging.landmark_maps import CLEAR_DISC, Sighting, sight
 from agentbench.tools.imaging.networks import Network
-from agentbench.tools.imaging.window import field_of_view, has_aperture, lit_area
+from agentbench.tools.imaging.window import field_of_view, has_aperture, lit_area, lit_thumbnail
 
 VIEW_PX = 256
 # In a retina, blue stays under this share of red.
@@ -63,7 +63,7 @@ def _flat_colours(pixels: Array, lit: Array) -> Array:
 def holds_several(net: Network, picture: Picture, whole: Sighting) -> bool:
     """Whether the picture splits into two fundus photographs, as of both eyes or a stereo pair."""
     small = picture.shrunk()
-    left, top, width, height = cv2.boundingRect(lit_area(small.pixels).astype(np.uint8))
+    left, top, width, height = cv2.boundingRect(lit_thumbnail(picture).astype(np.uint8))
     elongation = max(width, height) / max(1, min(width, height))
     if elongation >= ELONGATED:
         middle, side_by_side = np.array([left + width / 2, top + height / 2]), width > height

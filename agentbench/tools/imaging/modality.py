@@ -36,12 +36,13 @@ def tell_modality(picture: Picture, landmarks: Landmarks, weights: Path | None =
     lit = lit_area(pixels)
     if lit.mean() < 0.02 or luminance(pixels)[lit].std() < BLANK_SPREAD:
         return "blank"
-    colours = pixels[lit].astype(np.float32)
-    is_grey = np.median(np.ptp(colours, axis=1)) < GREY_CHROMA
+    channels = cv2.split(pixels)
+    chroma = np.maximum.reduce(channels) - np.minimum.reduce(channels)
+    is_grey = np.median(chroma[lit]) < GREY_CHROMA
     is_fundus = landmarks.fundus_probability >= 0.5
     if is_grey and _layering(picture) > LAYERED_RATIO and np.percentile(pixels, 25) < VITREOUS_LEVEL:
         return "OCT"
-    red, green, _ = colours.mean(axis=0)
+    red, green, *_ = cv2.mean(pixels, lit.astype(np.uint8))
     if is_fundus and green < FLASH_GREEN_SHARE * red and _has_ordinary_disc(picture, landmarks):
         return "colour fundus"
     classified = _classified(picture, weights)

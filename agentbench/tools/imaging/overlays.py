@@ -16,7 +16,7 @@ Stroke = tuple[Sequence[Point], tuple[int, int, int]]
 
 
 def overlay(picture: Picture, window: Window, strokes: Sequence[Stroke]) -> Picture:
-    canvas = look(picture, window, OVERLAY_PX).copy()
+    canvas = look(picture, window, OVERLAY_PX, cv2.INTER_LINEAR).copy()
     for points, colour in strokes:
         if len(points):
             path = np.rint((window.to_view(np.array(points), OVERLAY_PX) - 0.5) * 16).astype(np.int32)

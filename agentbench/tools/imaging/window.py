@@ -21,7 +21,7 @@ class Window:
     side: float
     turns: int = 0
 
-    def sample(self, pixels: Array, size: int) -> Array:
+    def sample(self, pixels: Array, size: int, interpolation: int = cv2.INTER_CUBIC) -> Array:
         """The window at size x size, antialiased, and black where it leaves the picture."""
         left, top = self.x - self.side / 2, self.y - self.side / 2
         x0, y0 = max(0, math.floor(left) - 2), max(0, math.floor(top) - 2)
@@ -38,7 +38,7 @@ class Window:
         to_part = np.array(
             [[step * sx, 0, (left - x0 + step / 2) * sx - 0.5], [0, step * sy, (top - y0 + step / 2) * sy - 0.5]]
         )
-        view = cv2.warpAffine(part, to_part, (size, size), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+        view = cv2.warpAffine(part, to_part, (size, size), flags=interpolation | cv2.WARP_INVERSE_MAP)
         return np.ascontiguousarray(np.rot90(view, self.turns))
 
     def to_picture(self, points: Array, size: int) -> Array:
@@ -68,12 +68,17 @@ def lit_area(pixels: Array) -> Array:
     return np.asarray(cv2.medianBlur(np.maximum.reduce(cv2.split(pixels)), 5) > DARKEST_RETINA)
 
 
+def lit_thumbnail(picture: Picture) -> Array:
+    """The lit area of the picture's thumbnail."""
+    return picture.derive("lit", lambda: lit_area(picture.shrunk().pixels))
+
+
 def field_of_view(picture: Picture) -> Window:
     """The smallest square around the lit area: the whole picture for a crop or a blank."""
 
     def find() -> Window:
         small = picture.shrunk()
-        lit = lit_area(small.pixels)
+        lit = lit_thumbnail(picture)
         # A row or column counts from 5% lit, which passes over burnt-in captions and the orientation tab.
         columns, rows = np.flatnonzero(lit.mean(axis=0) > 0.05), np.flatnonzero(lit.mean(axis=1) > 0.05)
         if min(columns.size, rows.size) < 8:
@@ -87,7 +92,7 @@ def field_of_view(picture: Picture) -> Window:
 
 def has_aperture(picture: Picture) -> bool:
     """Whether a camera's round mask darkens the field's corners. A crop is lit up to its own."""
-    lit = lit_area(picture.shrunk().pixels)
+    lit = lit_thumbnail(picture)
     rows, columns = np.flatnonzero(lit.mean(axis=1) > 0.05), np.flatnonzero(lit.mean(axis=0) > 0.05)
     if min(rows.size, columns.size) < 8:
         return False
@@ -106,11 +111,13 @@ def blacked_out(picture: Picture, region: tuple[tuple[float, float], ...]) -> Pi
     return picture.derive(("blacked out", region), make)
 
 
-def look(picture: Picture, window: Window, size: int) -> Array:
+def look(picture: Picture, window: Window, size: int, interpolation: int = cv2.INTER_CUBIC) -> Array:
     """Sample a window, from the thumbnail where that has detail enough."""
     small = picture.shrunk()
     coarse = window.scaled(small.width / picture.width)
-    return coarse.sample(small.pixels, size) if coarse.side >= 2 * size else window.sample(picture.pixels, size)
+    if coarse.side >= 2 * size:
+        return coarse.sample(small.pixels, size, interpolation)
+    return window.sample(picture.pixels, size, interpolation)
 
 
 def standardised(view: Array) -> Array:
