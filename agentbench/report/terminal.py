@@ -29,6 +29,9 @@ def show_notes(notes: Iterable[str]) -> None:
 
 
 def show_table(table: Table) -> None:
+    """Prints nothing for a table without rows."""
+    if not table.rows:
+        return
     console = _console()
     show(f"\n{table.title}", "bold")
     # A cell too long for the line is folded, and does not push the other columns below.

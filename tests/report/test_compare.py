@@ -8,6 +8,7 @@ from PIL import Image
 
 from agentbench.report.latex import as_latex
 from agentbench.report.table import Table, as_csv, as_markdown
+from agentbench.report.terminal import show_table
 from tests.support.data import funbench, retina
 
 ARMS = ("--graph", "fundus_agent", "--graph", "single_shot")
@@ -109,3 +110,8 @@ def test_a_cell_stays_text_in_every_form():
     table = Table("T", ["a", "b"], [["=1+1", "-0.2 (-0.3, +0.1)"], ["<b>|x_1 & 5%", "-1+2"]])
     assert as_csv(table).splitlines()[1:] == ['\'=1+1,"-0.2 (-0.3, +0.1)"', "<b>|x_1 & 5%,'-1+2"]
     assert r"\<b\>\|x_1 \& 5%" in as_markdown(table) and r"x\_1 \& 5\%" in as_latex(table)
+
+
+def test_a_table_without_rows_is_not_printed(capsys):
+    show_table(Table.of("Cases that failed", [], ["They count as wrong."]))
+    assert capsys.readouterr().out == ""

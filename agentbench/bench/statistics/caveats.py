@@ -89,7 +89,7 @@ def _of_limits(entry: ArmResults) -> Iterator[str]:
     if direct >= MOSTLY:
         yield f"The model answered {direct:.0%} of the cases with no tool's help, so in those this arm is no agent."
     if totals.overshot:
-        yield f"{totals.overshot} cases overshot a limit that can only be estimated or measured afterwards."
+        yield f"{counted(totals.overshot, 'case')} overshot a limit that can only be estimated or measured afterwards."
     if entry.statuses["refused"]:
         yield f"The provider or the model refused {counted(entry.statuses['refused'], 'case')}. A refusal is wrong."
 
