@@ -97,6 +97,7 @@ def run(
     from agentbench.bench.experiment.plan import make_plan
     from agentbench.bench.statistics.planning import smallest_difference
     from agentbench.bench.suites.summary import what_was_read
+    from agentbench.core.errors import InputError
     from agentbench.report.score_tables import estimate_table
     from agentbench.report.table import printable
     from agentbench.report.terminal import show_notes, show_table
@@ -126,7 +127,14 @@ def run(
         say(f"Stopped early. {printable(reason)}")
     if not opened:
         raise typer.Exit(1)
-    return show_ending(ending.folder)
+    try:
+        return show_ending(ending.folder)
+    except (OSError, InputError):
+        if not ending.stopped:
+            raise
+    # On a full disk SQLite cannot open the run even to read it.
+    say(f"Finished cases are kept; resume with --out {ending.folder}")
+    raise typer.Exit(1)
 
 
 def show_ending(folder: Path) -> None:

@@ -3,12 +3,14 @@ import os
 import signal
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
 from agentbench.bench.execution import dispatch, worker
 from agentbench.bench.execution.memory import MemoryLimit
+from agentbench.bench.store import reader, writer
 from tests.support.data import funbench
 from tests.support.server import by_content
 from tests.support.soak import FAULTS, soak
@@ -35,6 +37,12 @@ def test_a_folder_that_is_gone_for_a_moment_is_waited_for(cli, server, flags):
     unmount_after_two(server, threading.Timer(0.5, Path("away").rename, ["images"]).start)
     rows = timeless(cli.run(*flags, "--outage-seconds", 60))
     assert rows == timeless(cli.run(*flags, out="unbroken"))
+
+
+def test_a_disk_too_full_to_read_the_run_still_ends_it_as_incomplete(cli, flags, monkeypatch):
+    monkeypatch.setattr(writer.Store, "commit", Mock(side_effect=writer.StoreFailed("run cannot be written")))
+    monkeypatch.setattr(reader, "StoredRun", Mock(side_effect=OSError(28, "No space left on device")))
+    assert "resume with --out run" in cli("run", *flags, "--out", "run", code=1).err
 
 
 def test_a_folder_that_stays_away_stops_the_run_and_a_resume_finishes_it(cli, server, flags):
