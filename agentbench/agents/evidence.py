@@ -91,8 +91,10 @@ def evidence_lines(found: Findings, *, brief: bool = False) -> list[str]:
     if cdr and found.cdr_cutoff is not None:
         cdr += f" (healthy eyes stay under {found.cdr_cutoff:.2f} vertically)"
     chance = found.glaucoma_probability
+    # Gradable is said of the disc, and would read as a fault of the scan.
+    quality = "" if found.modality == "OCT" else quality_text(found)
     lines = {
-        "Image": ", ".join(filter(None, [found.modality, quality_text(found)])),
+        "Image": ", ".join(filter(None, [found.modality, quality])),
         "Optic disc": f"{found.eye} of the fovea" if found.eye and found.fovea else "",
         "CDR": cdr,
         "The fellow eye's vertical CDR": asymmetry_text(found),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
+import numpy as np
 import pytest
 
 from agentbench.bench.controls.tool_overrides import corrupted_tools
@@ -14,10 +15,11 @@ from agentbench.bench.suites.funbench.task_files import load_funbench
 from agentbench.bench.suites.funbench.wordings import WORDINGS
 from agentbench.core.budget import Budget, Meter
 from agentbench.core.case import GLAUCOMA, Case, Question
-from agentbench.core.image import load_picture
+from agentbench.core.image import Picture, load_picture
 from agentbench.core.recording import Conditions, Recording
 from agentbench.graphs.workflow import find_workflow
 from agentbench.tools.catalogue import built_in_tools
+from tests.support.data import retina
 
 SEEDS = 30
 # Two shares of 30 draws differ by this much, which is three standard errors, in under 1 of 200 tries.
@@ -91,3 +93,10 @@ def test_with_corrupt_every_tool_only_score_falls_to_chance(shared):
     gaps = {task: gap for task, gap in gaps.items() if gap is not None}
     assert {task.split()[0] for task in gaps} >= {"L1b", "L2a", "L2b", "L3b", "L3c", "L4a", "L4c", "glaucoma"}, gaps
     assert all(abs(gap) < NOISE for gap in gaps.values()) and abs(fmean(gaps.values())) < NOISE / 3, gaps
+
+
+def test_corrupted_tools_take_a_photograph_for_a_fundus_image_no_more_often_than_a_guess_would():
+    kinds = ("Fundus image", "Natural image", "Painting", "Remote sensing image")
+    question, picture, tools = Question.worded(WORDINGS["L1a"][0], kinds), Picture(np.asarray(retina())), ToolsAlone()
+    assert tools.answer(picture, question) == ("A",)
+    assert fmean(tools.answer(picture, question, seed) == ("A",) for seed in range(SEEDS)) < 0.5

@@ -20,6 +20,7 @@ def test_a_run_in_format_2_opens_whole(cli, root):
 
     run = agentbench.load_run(folder)
     assert [arm["accuracy"] for arm in run.scores["arms"]] == [2 / 3, 2 / 3]
+    assert run.scores["arms"][0]["verdicts"]["evidence"] == 1 / 3
     assert list(run.steps.groupby("arm", sort=False).size()) == [22, 7]
     images = re.findall(r"(?:image|overlay): (.+)", cli("trace", folder, 0).out)
     assert images and all(Path(path).is_file() for path in images)

@@ -117,6 +117,9 @@ class Outcome:
 
     def choosing(self, chosen: Texts | None) -> "Outcome":
         """The outcome if one side of the arm, the model or the evidence, had had the last word."""
+        if not self.options and chosen is None and self.correct:
+            # An open question's grade belongs to the side that wrote the answer.
+            return replace(self, correct=False)
         if self.truth is None or chosen == self.chosen:
             return self
         return replace(self, chosen=chosen or (), correct=chosen == self.truth)

@@ -34,6 +34,9 @@ MIN_DISC_IN_VIEW, MIN_DISC_PX = 0.8, 16
 # Grey levels of 255. Nothing brighter than this is an underexposed picture, and is brightened before it is judged.
 DARK_PEAK, USUAL_PEAK = 40, 220
 
+# Every modality is a fundus image in FunBench's coarsest question, whose other three options are no eye at all.
+CORRUPT_OTHER_SHARE = 0.75
+
 UNDEREXPOSED = "underexposed"
 PHOTOGRAPHS = ("colour fundus", "grey fundus")
 NOT_A_PHOTOGRAPH = {
@@ -162,7 +165,7 @@ def _findings(found: Quality) -> dict[str, Any]:
 def _corrupt(found: Quality, rng: Generator, scene: Scene) -> Quality:
     """Any modality, and always gradable, so that the steps that follow still run."""
     modalities = [name for name in get_args(Modality) if name not in ("blank", "other")]
-    drawn = modalities[rng.integers(len(modalities))]
+    drawn = "other" if rng.random() < CORRUPT_OTHER_SHARE else modalities[rng.integers(len(modalities))]
     return Quality(modality=drawn, problems=(), read_as=found.modality)
 
 
