@@ -9,7 +9,6 @@ from pydantic import Field
 from agentbench.core.files import json_digest
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Picture
-from agentbench.core.model_settings import ModelSettings as ModelSettings
 
 Role = Literal["system", "user", "assistant", "tool"]
 # `tools`: native tool calls. `choice` and `schema`: a reply can be held to a list of strings, or to a JSON schema.

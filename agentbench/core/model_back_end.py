@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from agentbench.core.errors import InputError, invalid, unknown
 from agentbench.core.frozen import Frozen
 from agentbench.core.image import Picture
-from agentbench.core.model import Ability, ModelSettings, Reply, Request, Send
+from agentbench.core.model import Ability, Reply, Request, Send
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.model_trials import trial_request
 
 # For estimates only. Qwen-VL's 28 px patch is the densest in common use, and English runs near 4 characters a token.

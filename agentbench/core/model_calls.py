@@ -5,8 +5,7 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from agentbench.core.budget import PROTOCOL_TOKENS as PROTOCOL_TOKENS
-from agentbench.core.budget import Wish
+from agentbench.core.budget import PROTOCOL_TOKENS, Wish
 from agentbench.core.case import Case
 from agentbench.core.errors import NoModel, Outage, Refused, unknown
 from agentbench.core.model import Message, Reply, Request

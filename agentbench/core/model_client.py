@@ -14,8 +14,7 @@ from agentbench.core.model_cache import ReplyCache
 from agentbench.core.model_gate import Gate
 from agentbench.core.model_identity import is_same_model
 from agentbench.core.model_probabilities import condensed
-from agentbench.core.model_sender import Ledger as Ledger
-from agentbench.core.model_sender import Sender
+from agentbench.core.model_sender import Ledger, Sender
 from agentbench.core.model_thinking import Thinking
 from agentbench.core.model_trials import thinking_in, trial_request, whole_reply
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from agentbench.core.errors import InputError, unknown
 from agentbench.core.files import cache_folder
-from agentbench.core.model import ModelSettings
 from agentbench.core.model_back_end import BackEnd
 from agentbench.core.model_cache import REPLY_CACHE_FILE, ReplyCache
 from agentbench.core.model_client import ModelClient
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.registry import NO_MODEL, installed, load, load_own
 from agentbench.models.served import secrets
 from agentbench.models.served.back_end import Served

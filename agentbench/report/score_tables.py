@@ -67,9 +67,10 @@ def _behind(entry: ArmResults, keys: Sequence[Key]) -> list[Outcome]:
 def section_notes(entries: Sequence[ArmResults], section: Section) -> list[str]:
     """With where each arm's probabilities came from, in the cases that the section's AUCs rest on."""
     keys = [key for key in section.keys if any(name.endswith("auc") for name in key)]
-    if not keys:
+    behind = {entry.label: _behind(entry, keys) for entry in entries if keys}
+    ranked = {label: outcomes for label, outcomes in behind.items() if outcomes}
+    if not ranked:
         return list(section.notes)
-    ranked = {entry.label: _behind(entry, keys) for entry in entries}
     sources = "; ".join(f"{label}: {probability_source(outcomes)}" for label, outcomes in ranked.items())
     notes = [*section.notes, f"AUC is of the probability of whoever decided. Its source: {sources}."]
     if any(NO_PROBABILITY in probability_sources(outcomes) for outcomes in ranked.values()):

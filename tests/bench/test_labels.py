@@ -7,7 +7,8 @@ from agentbench.bench.suites.glaucoma.photographs import load_photographs
 from agentbench.bench.suites.glaucoma.remarks import read_remarks
 from agentbench.bench.suites.options import DataOptions
 from agentbench.core.errors import InputError
-from agentbench.tools.retina.diseases import AMD, ANY_DISEASE, RETINOPATHY
+from agentbench.tools.retina.diseases import AMD, RETINOPATHY
+from agentbench.tools.trained.classifier import ANY_DISEASE
 from tests.support.data import noise
 
 # The text, the diseases that the eye has, whether it has any, and whether it has glaucoma.

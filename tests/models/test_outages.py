@@ -9,9 +9,10 @@ import pytest
 
 from agentbench.core import model_client
 from agentbench.core.errors import Outage
-from agentbench.core.model import Message, ModelSettings, Reply, Request
+from agentbench.core.model import Message, Reply, Request
 from agentbench.core.model_back_end import BackEnd
 from agentbench.core.model_client import ModelClient
+from agentbench.core.model_settings import ModelSettings
 
 
 class Service(BackEnd):

@@ -7,7 +7,7 @@ import pytest
 
 from agentbench.core import registry
 from agentbench.core.errors import InputError, Outage
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.models import catalogue
 from tests.support.calls import answered
 

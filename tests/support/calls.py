@@ -9,7 +9,7 @@ from agentbench.core.budget import Meter, parse_budget
 from agentbench.core.case import GLAUCOMA, Case
 from agentbench.core.context import Context
 from agentbench.core.image import Picture
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.recording import Conditions, Recording
 from agentbench.core.trace import ModelCall
 from agentbench.models.catalogue import make_client

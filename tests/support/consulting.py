@@ -11,9 +11,9 @@ from agentbench.graphs.fundus_agent import SPECIALISTS
 from agentbench.tools.catalogue import built_in_tools
 from agentbench.tools.imaging.landmarks import Landmarks
 from agentbench.tools.imaging.quality import Quality
-from agentbench.tools.retina.diseases import ANY_DISEASE, DISEASES, RETINOPATHY, RetinopathyGrade, diseases_named
+from agentbench.tools.retina.diseases import DISEASES, RETINOPATHY, RetinopathyGrade, diseases_named
 from agentbench.tools.retina.lesions import LESIONS, Lesions
-from agentbench.tools.trained.classifier import Diseases
+from agentbench.tools.trained.classifier import ANY_DISEASE, Diseases
 from agentbench.tools.trained.segmenter import Extent, Segmented
 
 NO_LESION = {"count": 0, "disc_areas": 0, "sectors": ()}

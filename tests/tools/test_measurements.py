@@ -17,7 +17,8 @@ from agentbench.tools.imaging.fingerprint import Fingerprints, fingerprint
 from agentbench.tools.imaging.landmarks import locate_landmarks
 from agentbench.tools.imaging.networks import SHIPPED
 from agentbench.tools.imaging.quality import assess_quality
-from agentbench.tools.retina.lesions import sectors_of, segment_lesions
+from agentbench.tools.retina.lesions import segment_lesions
+from agentbench.tools.trained.regions import sectors_of
 from tests.support.data import retina
 
 

@@ -10,8 +10,9 @@ from agentbench.core.tool import Scene
 from agentbench.tools.imaging.quality import assess_quality
 from agentbench.tools.oct.fluid import segment_fluid
 from agentbench.tools.oct.oedema import find_oedema
-from agentbench.tools.retina.diseases import ANY_DISEASE, DISEASES, RETINOPATHY, find_diseases, grade_retinopathy
+from agentbench.tools.retina.diseases import DISEASES, RETINOPATHY, find_diseases, grade_retinopathy
 from agentbench.tools.retina.lesions import segment_lesions
+from agentbench.tools.trained.classifier import ANY_DISEASE
 from agentbench.tools.trained.regions import Levels
 from agentbench.tools.trained.segmenter import quadrants_of
 from agentbench.tools.trained.views import scan_view

@@ -10,7 +10,8 @@ from agentbench.agents.fundus import phrases
 from agentbench.agents.fundus.vocabulary import ToolVocabulary
 from agentbench.agents.fundus.wording import SUBJECT, asking_sentence, only, says
 from agentbench.core.case import LETTERS, Question
-from agentbench.tools.retina.diseases import AMD, ANY_DISEASE, RETINOPATHY, WET_AMD
+from agentbench.tools.retina.diseases import AMD, RETINOPATHY, WET_AMD
+from agentbench.tools.trained.classifier import ANY_DISEASE
 from agentbench.tools.trained.words import plain, words_for
 
 Shape = Literal["presence", "sectors", "quadrants", "amount", "grade", "kind of AMD", "which", "value", "unclear"]

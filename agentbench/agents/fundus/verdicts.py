@@ -7,7 +7,7 @@ from agentbench.agents.fundus.options import Bin, bin_in
 from agentbench.agents.fundus.testimony import Testimony
 from agentbench.agents.verdict import Verdict, is_sure
 from agentbench.core.case import Letters
-from agentbench.tools.retina.diseases import ANY_DISEASE
+from agentbench.tools.trained.classifier import ANY_DISEASE
 from agentbench.tools.trained.words import plain
 
 Said = Mapping[str, Testimony]

@@ -16,7 +16,7 @@ from agentbench.bench.execution.executor import Batch, Emit, Executor, Ledgers, 
 from agentbench.bench.execution.subprocess import local_executor
 from agentbench.bench.store.writer import Record, added
 from agentbench.core.errors import InputError, Outage, missing_extra
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.registry import OBJECTS
 
 T = TypeVar("T")

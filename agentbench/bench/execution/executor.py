@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from agentbench.bench.items import Item
 from agentbench.bench.store.schema import Arm, Trained
 from agentbench.bench.store.writer import Record
-from agentbench.core.model import ModelSettings
-from agentbench.core.model_client import Ledger
+from agentbench.core.model_sender import Ledger
+from agentbench.core.model_settings import ModelSettings
 
 Emit = Callable[[Record], None]
 Say = Callable[[str], None]

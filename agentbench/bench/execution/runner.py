@@ -19,7 +19,7 @@ from agentbench.bench.store.schema import Arm
 from agentbench.bench.store.writer import Store, StoreFailed, new_folder, open_store
 from agentbench.bench.suites.judge import judge_run
 from agentbench.core.errors import InputError, Outage
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.registry import NO_MODEL
 from agentbench.core.threads import CORES, run_to_end
 from agentbench.models.catalogue import back_end, serving

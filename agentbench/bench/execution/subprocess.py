@@ -13,7 +13,7 @@ from agentbench.bench.store.writer import Record, added, packed
 from agentbench.core.answer import Answer
 from agentbench.core.budget import Usage
 from agentbench.core.errors import Outage
-from agentbench.core.model_client import Ledger
+from agentbench.core.model_sender import Ledger
 from agentbench.core.registry import GRAPHS, OBJECTS
 from agentbench.core.trace import Event, ModelCall, Note, ToolCall
 

@@ -13,7 +13,7 @@ from agentbench.bench.store.schema import Arm
 from agentbench.bench.suites.judge import JUDGE
 from agentbench.core.budget import parse_budget
 from agentbench.core.errors import InputError, unknown
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.registry import GRAPHS, NO_MODEL
 from agentbench.graphs.workflow import Workflow, edges_of, find_workflow
 from agentbench.tools.catalogue import built_in_tools

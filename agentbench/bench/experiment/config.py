@@ -11,7 +11,7 @@ from agentbench.bench.suites.options import DataOptions
 from agentbench.core.budget import Prices
 from agentbench.core.errors import InputError, invalid, unknown
 from agentbench.core.frozen import Frozen
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.registry import DEFAULT_MODEL, NO_MODEL
 
 LISTS = ("graphs", "models", "budgets", "modes", "controls", "tools", "tasks", "cases", "clinical", "with_images")

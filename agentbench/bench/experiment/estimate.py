@@ -6,9 +6,10 @@ import numpy as np
 
 from agentbench.bench.experiment.plan import Plan, is_asked
 from agentbench.bench.store.schema import Arm
+from agentbench.core.budget import PROTOCOL_TOKENS
 from agentbench.core.image import Picture
 from agentbench.core.model import Message, Request
-from agentbench.core.model_calls import EVIDENCE_TOKENS, PROTOCOL_TOKENS
+from agentbench.core.model_calls import EVIDENCE_TOKENS
 from agentbench.core.registry import NO_MODEL
 from agentbench.graphs.workflow import find_workflow
 from agentbench.models.catalogue import back_end

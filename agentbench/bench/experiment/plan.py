@@ -26,7 +26,7 @@ from agentbench.bench.suites.scorers import scorer_class
 from agentbench.bench.suites.selection import Selection, sample
 from agentbench.core.errors import InputError
 from agentbench.core.files import json_digest
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.registry import GRAPHS, NO_MODEL, load_own
 from agentbench.models.catalogue import check_model, storable_settings, storable_url
 from agentbench.tools.catalogue import built_in_tools

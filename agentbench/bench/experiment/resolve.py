@@ -6,7 +6,7 @@ from typing import Any
 
 from agentbench.bench.experiment.config import Experiment
 from agentbench.core.errors import InputError, unknown
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.registry import NO_MODEL, load_own
 from agentbench.core.tool import Tool
 from agentbench.models.catalogue import back_end

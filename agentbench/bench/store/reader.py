@@ -21,7 +21,7 @@ from agentbench.core.answer import Answer
 from agentbench.core.case import Question
 from agentbench.core.errors import InputError, invalid
 from agentbench.core.files import read_json, require
-from agentbench.core.model_client import Ledger
+from agentbench.core.model_sender import Ledger
 from agentbench.core.trace import Event
 
 INFO, DATABASE, IMAGES = "run.json", "run.db", "images"

@@ -29,7 +29,7 @@ from agentbench.bench.store.reader import (
 from agentbench.bench.store.schema import SCHEMA, Result, RunInfo
 from agentbench.core.errors import InputError
 from agentbench.core.files import write_whole
-from agentbench.core.model_client import Ledger
+from agentbench.core.model_sender import Ledger
 from agentbench.core.trace import Event
 
 LOCK = "writer.lock"

@@ -10,7 +10,7 @@ from agentbench.bench.store.regrade import regrade
 from agentbench.bench.store.schema import Grade
 from agentbench.bench.suites.text_model import TextCall, ask_each
 from agentbench.core.errors import Outage
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.reader.text import visible_text, without_markup
 from agentbench.core.trace import Event, ModelCall, Turn
 from agentbench.core.words import counted

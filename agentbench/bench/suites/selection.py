@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentbench.bench.items import Dataset, Item
-from agentbench.bench.suites.sampling import every_class_first
-from agentbench.bench.suites.sampling import shuffled_place as shuffled_place
+from agentbench.bench.suites.sampling import every_class_first, shuffled_place
 from agentbench.bench.suites.scorer import Scorer
 from agentbench.bench.suites.summary import missing_by_source
 from agentbench.core.errors import InputError, unknown

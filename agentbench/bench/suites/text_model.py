@@ -10,8 +10,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentbench.core.errors import InputError, Outage, Refused, invalid
-from agentbench.core.model import Message, ModelSettings, Reply, Request
-from agentbench.core.model_client import Ledger, ModelClient
+from agentbench.core.model import Message, Reply, Request
+from agentbench.core.model_client import ModelClient
+from agentbench.core.model_sender import Ledger
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.model_thinking import without_thought
 from agentbench.core.registry import NO_MODEL
 from agentbench.core.threads import run_to_end

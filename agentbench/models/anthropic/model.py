@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from agentbench.core.budget import PROTOCOL_TOKENS
 from agentbench.core.files import storable
 from agentbench.core.image import Picture
-from agentbench.core.model import Message, ModelSettings, Reply, Request, ToolRequest
+from agentbench.core.model import Message, Reply, Request, ToolRequest
+from agentbench.core.model_settings import ModelSettings
 from agentbench.models.served.back_end import Served
 from agentbench.models.served.image_tokens import claude_tokens
 from agentbench.models.served.wire import arguments_of, base64_png, chosen, limit_that_fits, schema_of

@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from agentbench.core.frozen import Frozen
-from agentbench.core.model import ModelSettings
+from agentbench.core.model_settings import ModelSettings
 from agentbench.models.openai.model import ServedModel
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from agentbench.core.errors import invalid, unknown
 from agentbench.core.files import storable
 from agentbench.core.image import Picture
-from agentbench.core.model import Message, ModelSettings, Reply, Request, Token, ToolRequest
+from agentbench.core.model import Message, Reply, Request, Token, ToolRequest
+from agentbench.core.model_settings import ModelSettings
 from agentbench.models.served.back_end import Served
 from agentbench.models.served.image_tokens import gemini_tokens
 from agentbench.models.served.wire import TOP_LOGPROBS, arguments_of, chosen, schema_of

@@ -13,8 +13,9 @@ from pydantic import Field
 
 from agentbench.core.errors import InputError, Outage, Refused, missing_extra
 from agentbench.core.frozen import Frozen
-from agentbench.core.model import ModelSettings, Reply, Request, Send
+from agentbench.core.model import Reply, Request, Send
 from agentbench.core.model_back_end import BackEnd
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.model_trials import trial_request
 from agentbench.core.reader.thinking import has_thinking
 from agentbench.models.huggingface.batching import Batcher

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from agentbench.core.errors import InputError, Outage
 from agentbench.core.image import Picture
-from agentbench.core.model import ModelSettings, Reply, Request, Send
+from agentbench.core.model import Reply, Request, Send
+from agentbench.core.model_settings import ModelSettings
 from agentbench.core.model_trials import shows
 from agentbench.models.openai.reply import read_completion
 from agentbench.models.openai.request import request_body, sampling_fields

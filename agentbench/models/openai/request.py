@@ -6,7 +6,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from agentbench.core.files import storable
-from agentbench.core.model import Message, ModelSettings, Request, ToolRequest
+from agentbench.core.model import Message, Request, ToolRequest
+from agentbench.core.model_settings import ModelSettings
 from agentbench.models.served.dialect import Dialect
 from agentbench.models.served.wire import FEW_LOGPROBS, TOP_LOGPROBS, arguments_of, base64_png, schema_of
 

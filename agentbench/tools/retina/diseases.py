@@ -12,11 +12,8 @@ from agentbench.tools.imaging.encoder import ENCODER_FILE
 from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
 from agentbench.tools.imaging.networks import check_network, network
 from agentbench.tools.retina.lesions import LESIONS, Lesions, segment_lesions
-from agentbench.tools.trained.classifier import ANY_DISEASE as ANY_DISEASE
-from agentbench.tools.trained.classifier import Diseases as Diseases
-from agentbench.tools.trained.classifier import classifier_tool, features_for
-from agentbench.tools.trained.views import Scope
-from agentbench.tools.trained.views import whole_view as whole_view
+from agentbench.tools.trained.classifier import ANY_DISEASE, classifier_tool, features_for
+from agentbench.tools.trained.views import Scope, whole_view
 from agentbench.tools.trained.words import words_for
 
 RETINOPATHY = "diabetic retinopathy"

@@ -22,9 +22,7 @@ from agentbench.tools.imaging.landmarks import Landmarks, locate_landmarks
 from agentbench.tools.imaging.networks import Network, check_network, network
 from agentbench.tools.imaging.quality import Quality, assess_quality, require_whole_photograph
 from agentbench.tools.imaging.window import Window, field_of_view, lit_area, look
-from agentbench.tools.trained.regions import Levels, Outlines, draw_outlines, outlines_of, some_of
-from agentbench.tools.trained.regions import count_of as count_of
-from agentbench.tools.trained.regions import sectors_of as sectors_of
+from agentbench.tools.trained.regions import Levels, Outlines, count_of, draw_outlines, outlines_of, sectors_of, some_of
 from agentbench.tools.trained.words import words_for
 
 Lesion = Literal["microaneurysm", "haemorrhage", "hard_exudate", "soft_exudate"]

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentbench.bench.items import Dataset, Item, Reference, glaucoma_item
-from agentbench.bench.suites.glaucoma.disease_labels import NORMAL, findings_of
+from agentbench.bench.suites.glaucoma.disease_labels import findings_of
 from agentbench.bench.suites.glaucoma.photographs import load_photographs
+from agentbench.bench.suites.glaucoma.remarks import NORMAL
 from agentbench.core.errors import InputError, unknown
 from agentbench.core.files import walk
 from agentbench.core.image import IMAGE_SUFFIXES, load_picture

@@ -8,7 +8,8 @@ from agentbench.bench.items import Item
 from agentbench.bench.suites.glaucoma.disease_labels import disease_labels, retinopathy_grade
 from agentbench.core.errors import InputError
 from agentbench.tools.imaging.encoder import WHOLE_VIEW_PX, encoder
-from agentbench.tools.retina.diseases import ANY_DISEASE, DISEASES
+from agentbench.tools.retina.diseases import DISEASES
+from agentbench.tools.trained.classifier import ANY_DISEASE
 from agentbench.training.card import Job, Say, save_card, save_network
 from agentbench.training.examples import THUMBNAIL_PX, Example, examples_of, training_items
 from agentbench.training.recipes.classifier import (

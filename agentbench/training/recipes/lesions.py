@@ -12,8 +12,9 @@ from agentbench.core.errors import InputError
 from agentbench.core.image import Array, load_picture
 from agentbench.tools.glaucoma.geometry import ISNT
 from agentbench.tools.imaging.networks import Network
-from agentbench.tools.retina.diseases import ANY_DISEASE, GRADES
+from agentbench.tools.retina.diseases import GRADES
 from agentbench.tools.retina.lesions import FIELD_PX, LESIONS, lesion_chances, lesion_view
+from agentbench.tools.trained.classifier import ANY_DISEASE
 from agentbench.tools.trained.regions import Levels, evidence, sectors_of
 from agentbench.training.card import Job, Rows, Say, markdown_table, save_card, save_network
 from agentbench.training.examples import THUMBNAIL_PX, Example, assign_folds, examples_of, training_items

@@ -12,8 +12,9 @@ from agentbench.bench.suites.sampling import shuffled_place
 from agentbench.core.errors import InputError
 from agentbench.core.image import load_picture
 from agentbench.tools.glaucoma.geometry import ISNT
-from agentbench.tools.retina.diseases import AMD, ANY_DISEASE, DISEASES, GRADES, RETINOPATHY, WET_AMD, diseases_named
+from agentbench.tools.retina.diseases import AMD, DISEASES, GRADES, RETINOPATHY, WET_AMD, diseases_named
 from agentbench.tools.retina.lesions import LESIONS, drawn_burdens
+from agentbench.tools.trained.classifier import ANY_DISEASE
 
 NONE = "Not observed in the image"
 NORMAL = "No abnormality"

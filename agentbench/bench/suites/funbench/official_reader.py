@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agentbench.bench.store.reader import Row
-from agentbench.bench.suites.reading import Reading as Reading
-from agentbench.bench.suites.reading import count_kept, read_as
+from agentbench.bench.suites.reading import Reading, count_kept, read_as
 from agentbench.core.case import LETTERS, Letters, Question
 from agentbench.core.errors import InputError
 from agentbench.core.image import Array

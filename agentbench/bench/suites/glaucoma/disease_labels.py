@@ -3,10 +3,10 @@
 import re
 
 from agentbench.bench.items import Reference
-from agentbench.bench.suites.glaucoma.remarks import NORMAL as NORMAL
 from agentbench.bench.suites.glaucoma.remarks import Remarks, read_remarks
 from agentbench.core.errors import InputError
-from agentbench.tools.retina.diseases import ANY_DISEASE, DISEASES, GRADES, RETINOPATHY, diseases_named
+from agentbench.tools.retina.diseases import DISEASES, GRADES, RETINOPATHY, diseases_named
+from agentbench.tools.trained.classifier import ANY_DISEASE
 
 
 def _named(clauses: list[str]) -> set[str]:
