@@ -219,6 +219,20 @@ def test_anonymising_moves_no_figure_and_keeps_only_prose_that_is_all_ours(cli, 
     assert ("CDR is 0.60" in cli("export", "run", "--anonymise").out) == (not config)
 
 
+def test_anonymising_keeps_the_sampling_and_the_parts_of_a_probability(cli):
+    parts = {"measurements": 0.25, "network": 0.75}
+    result = written.one_shot("A")[0].model_copy(update={"findings": Findings(probability_parts=parts)})
+    sent = {"temperature": 0.7, "top_k": MARKER, MARKER: 1}
+    call = written.one_shot("A")[1][0].model_copy(update={"sampling": sent})
+    config = {"prompts": "own"}
+    written.write_run("run", [written.eye_item(0)], [written.arm("cot")], lambda *_: (result, [call]), config=config)
+    texts = list(outputs(cli, "--anonymise"))
+    assert leaks(texts) == []
+    assert any(re.search(r"probability_parts.{0,40}0\.25", text) for text in texts)
+    cli("compare", "run", "--anonymise", "--out", "paper", "--resamples", "200")
+    assert "temperature 0.7, other settings" in Path("paper/methods.md").read_text()
+
+
 def test_anonymous_runs_on_other_data_are_still_told_apart(cli):
     for folder, source in (("one", "north"), ("other", "south")):
         items = [written.question_item(n, GLAUCOMA, source=source, truth=("A",), glaucoma=True) for n in range(3)]

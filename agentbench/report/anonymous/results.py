@@ -36,11 +36,15 @@ CLOSED_FINDINGS = {
     *("vertical_cdr", "horizontal_cdr", "cdr_cutoff", "rim_widths", "rim_profile", "isnt_order", "rim_status", "signs"),
     *("glaucoma_probability", "glaucoma_by_model", "glaucoma_by_evidence", "glaucoma", "suspect"),
     *("vertical_cdr_interval", "horizontal_cdr_interval", "fellow_vertical_cdr", "cdr_asymmetry"),
-    *("isnt_rules", "isnt_tolerance", "isnt_broken_in_health", "rim_limits", "notch_quadrant"),
+    *("isnt_rules", "isnt_tolerance", "isnt_broken_in_health", "rim_limits", "notch_quadrant", "probability_parts"),
 }
 CLOSED_CALL = {
     *("max_tokens", "input_tokens", "output_tokens", "thinking_tokens", "cached_input_tokens"),
     *("truncated", "seconds", "cached", "dollars", "left"),
+}
+SAMPLING_NUMBERS = {
+    *("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "logprobs", "top_logprobs", "response_logprobs"),
 }
 FINDING_NAMES = {*Findings.model_fields, *get_args(Sign)}
 
@@ -134,7 +138,15 @@ def _safe_call(call: ModelCall, step: str, aliases: Aliases, *, keep_prose: bool
         reply=_safe_reply(call.reply, keep_prose=keep_prose),
         role=call.role and safe_role(call.role, aliases),
         model=call.model and aliases.model(call.model),
+        sampling=_safe_sampling(call.sampling),
     )
+
+
+def _safe_sampling(sent: Mapping[str, Any]) -> dict[str, Any]:
+    """Says when a setting is left out, or the methods would claim the provider's default for it."""
+    kept = {name: value for name, value in sent.items() if name in SAMPLING_NUMBERS and isinstance(value, int | float)}
+    is_whole = sent.keys() <= {*kept, "seed", "stop"}
+    return kept if is_whole else {**kept, "other settings": WITHHELD}
 
 
 def _safe_tool_call(call: ToolCall, step: str, aliases: Aliases) -> ToolCall:
