@@ -28,6 +28,7 @@ MAX_FILE_BYTES = 512 * 2**20
 MAX_PAGES = 16
 EXIF_ORIENTATION = 0x0112
 JPEG_END = b"\xff\xd9"
+JPEG_FILL = 128
 # The whites of a ratio, and of 8, 10, 12, 14 and 16 bits.
 WHITES = (1, 255, 1023, 4095, 16383, 65535)
 
@@ -43,6 +44,7 @@ def load_picture(source: Path | bytes) -> Picture:
         if _suits_opencv(image, content):
             pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
             if pixels is not None:
+                _refuse_filled_rows(image, pixels)
                 return _of_array(pixels)
         return _of_image(_upright(image))
 
@@ -156,13 +158,21 @@ def _seek_largest(image: Image.Image) -> None:
 
 
 def _suits_opencv(image: Image.Image, content: bytes) -> bool:
-    if image.mode != "RGB" or image.tell():
+    if image.mode not in ("RGB", "RGBA") or image.tell():
         return False
     if image.format == "JPEG":
         # OpenCV gives the same pixels in a third of the time, but lets a cut-off file pass.
         return content.endswith(JPEG_END) and image.getexif().get(EXIF_ORIENTATION, 1) == 1
     # Pillow keeps only the high byte of deep colour, which is nearly black if a camera filled the low bits.
-    return image.format != "BMP" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+    is_deep = image.format != "BMP" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+    # OpenCV drops the alpha channel, which is right only if that is even.
+    return is_deep and (image.mode == "RGB" or len(set(image.getchannel("A").getextrema())) == 1)
+
+
+def _refuse_filled_rows(image: Image.Image, pixels: Array) -> None:
+    """A decoder fills what a JPEG lacks with grey. A picture that is meant to have a grey surround starts with it."""
+    if image.format == "JPEG" and (pixels[-1] == JPEG_FILL).all() and not np.allclose(pixels[0, 0], JPEG_FILL, atol=8):
+        raise ValueError("its last rows are missing")
 
 
 def _upright(image: Image.Image) -> Image.Image:

@@ -181,6 +181,21 @@ def test_a_cut_off_jpeg_is_refused(tmp_path):
         load_picture(path)
 
 
+def test_a_cut_off_jpeg_with_an_end_marker_is_refused_and_a_grey_surround_is_not():
+    pixels = np.full((128, 128, 3), 128, np.uint8)
+    pixels[32:96, 32:96] = np.random.default_rng(0).integers(0, 255, (64, 64, 3))
+    assert (load_picture(cv2.imencode(".jpg", pixels)[1].tobytes()).pixels[-1] == 128).all()
+    whole = cv2.imencode(".jpg", pixels[32:96, 32:96])[1].tobytes()
+    with pytest.raises(BadImage, match="last rows are missing"):
+        load_picture(whole[: len(whole) // 2] + b"\xff\xd9")
+
+
+@pytest.mark.parametrize("opaque", [4095, 65535])
+def test_twelve_bits_with_an_alpha_channel_keep_their_brightness(opaque):
+    content = cv2.imencode(".png", np.full((8, 8, 4), (0, 819, 4095, opaque), np.uint16))[1].tobytes()
+    assert load_picture(content).pixels[0, 0].tolist() == [255, 51, 0]
+
+
 def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     def chunk(kind, body):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
