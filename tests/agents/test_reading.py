@@ -363,6 +363,10 @@ OF_THE_SICK_EYE = [
 ]
 OF_THE_WELL_EYE = [
     "CDR 0.42.",
+    "The optic disc appears normal.",
+    "The optic nerve head looks healthy, with sharp margins.",
+    "This is a normal-appearing optic disc.",
+    "The appearance of the disc is unremarkable.",
     "The automated probability (0.08) is low.",
     "The cup is not enlarged.",
     "There is no cupping.",
@@ -395,6 +399,15 @@ def test_norms_suppositions_and_opinions_are_not_checked():
         "That counts for little unless the rim is also thin.",
         "Early notching cannot be excluded.",
         "Healthy eyes have a vertical CDR of 0.3.",
+        "The disc is normal in size.",
+        "The colour of the optic disc is normal.",
+        "The retina around the disc appears normal.",
+        "There are normal disc margins.",
+        "The disc is otherwise normal.",
+        "The disc does not appear normal.",
+        "This is not a normal disc.",
+        "It is unclear whether the disc is normal.",
+        "It is paler than a healthy optic disc.",
     ]
     assert [text for text in texts if agrees_with(text, WELL) is not None] == []
     assert agrees_with("No notching.", Findings.by("model's opinion", signs={"notching": "present"})) is None

@@ -1,12 +1,13 @@
 """Checks what a report or summary says against what the tools measured, denials included."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from agentbench.agents.evidence import cup_is_enlarged
 from agentbench.agents.findings import Findings
 from agentbench.agents.glaucoma.reading.claims import (
+    calls_the_disc_normal,
     cup_claims,
     probability_claims,
     rule_claims,
@@ -25,6 +26,8 @@ from agentbench.core.reader.text import plain, sentences
 SURELY_NORMAL_CDR, SURELY_ENLARGED_CDR = 0.45, 0.75
 # "High" and "low" are wrong only on the other side of even odds.
 EVEN_ODDS = 0.5
+# The other signs lie beside the disc, or are common in health.
+SIGNS_OF_THE_DISC = ("notching", "disc_haemorrhage")
 OF_ANOTHER_EYE = re.compile(
     r"\b(?:fellow|other|contralateral) eye\b|\b(?:healthy|normal|glaucomatous) (?:eyes|discs)\b"
 )
@@ -62,6 +65,8 @@ def _checks(text: str, found: Findings) -> Iterator[Check]:
     yield from _signs(own, found)
     if says_all_clear(own) and (abnormal := _abnormal(found)) is not None:
         yield Check("that nothing is abnormal", ", ".join(abnormal), not abnormal)
+    if calls_the_disc_normal(own) and (abnormal := _abnormal(found, SIGNS_OF_THE_DISC)) is not None:
+        yield Check("that the disc is normal", ", ".join(abnormal), not abnormal)
 
 
 def _is_measured(found: Findings, name: str) -> bool:
@@ -146,13 +151,14 @@ def _signs(text: str, found: Findings) -> Iterator[Check]:
                 yield Check(f"that {sign.replace('_', ' ')} is {claim}", state, claim == state)
 
 
-def _abnormal(found: Findings) -> list[str] | None:
+def _abnormal(found: Findings, signs: Collection[str] | None = None) -> list[str] | None:
     """The measured findings that are abnormal. None if none was measured."""
     findings = {"an enlarged cup": _is_enlarged(found)}
     if _is_measured(found, "rim_status"):
         findings |= {f"a thin {name} rim": level != "normal" for name, level in (found.rim_status or {}).items()}
     for sign, state in (found.signs or {}).items():
-        findings[sign.replace("_", " ")] = state == "present" if _is_measured(found, sign) else None
+        if _is_measured(found, sign) and (signs is None or sign in signs):
+            findings[sign.replace("_", " ")] = state == "present"
     if all(is_abnormal is None for is_abnormal in findings.values()):
         return None
     return [name for name, is_abnormal in findings.items() if is_abnormal]

@@ -27,6 +27,19 @@ CUP_LARGE = re.compile(
 )
 CUP_SMALL = re.compile(rf"\b{SMALL} {CUP}|\b{CUP}{IS}{SMALL}\b")
 
+DISC = r"(?:(?:optic )?(?:disc|nerve(?: head)?)|onh|fundus|eye)(?: appearance)?"
+SOUND = r"(?:normal|healthy|unremarkable|within normal limits)"
+# "Normal in size" and "normal disc margins" speak of one property, which leaves room for a large cup.
+AS_A_WHOLE = r"(?= ?(?:$|[.;\n])|,? (?:with(?:out)?|and (?:shows|has|there|the))\b| overall\b| in appearance(?! but))"
+DISC_SOUND = re.compile(
+    rf"\b(?:{DISC}{IS}(?:to be )?(?:pink and )?{SOUND}|{SOUND}(?:[ -](?:appearing|looking))? {DISC}){AS_A_WHOLE}"
+)
+# The disc is not the subject in "the colour of the disc is normal", nor this eye's in "unlike a normal disc".
+NOT_THE_WHOLE = re.compile(
+    r"(?<!appearance )(?<!suggestive )(?<!typical )\b(?:of|around|near|at|in|on|from|to|for|than|beside)"
+    r" (?:the |this |an? )?(?:(?:left|right) )?$"
+)
+
 RULE = r"isnt(?: rule| pattern| order)?(?: \([isnt> ≥]+\))?"
 BROKEN = r"(?:broken|violated|breached|disrupted|abnormal)"
 KEPT = r"(?:kept|followed|obeyed|respected|preserved|maintained|intact|satisfied|met|normal)"
@@ -99,6 +112,18 @@ def thinning_claims(text: str) -> Iterator[tuple[str | None, bool]]:
 
 def says_all_clear(text: str) -> bool:
     return bool(ALL_CLEAR.search(text))
+
+
+def calls_the_disc_normal(text: str) -> bool:
+    """Whether the disc as a whole is called normal, with no exception."""
+    for found in DISC_SOUND.finditer(text):
+        before = text[: found.start()].rpartition("\n")[2]
+        sentence = before + text[found.start() :].partition("\n")[0]
+        is_qualified = OF_THE_REST.search(sentence) or NOT_THE_WHOLE.search(before) or " not " in found[0]
+        # "A healthy disc with a large cup" owns up to the cup.
+        if not is_qualified and not any(cup_claims(sentence)) and stance(text, *found.span()) == "affirmed":
+            return True
+    return False
 
 
 def _claims(text: str, abnormal: re.Pattern[str], normal: re.Pattern[str]) -> Iterator[tuple[re.Match[str], bool]]:
