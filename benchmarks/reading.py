@@ -1,6 +1,6 @@
 """The shares of labelled replies and reports that the strict reader leaves unread, and misreads.
 
-    python benchmarks/reading.py tests/fixtures/replies/fresh.jsonl
+    python benchmarks/reading.py tests/fixtures/replies/held-out.jsonl
 
 A line is misread if anything is read in it that its label does not give, and unread if it is not misread but
 something in its label is missed. Both are shares of all lines.

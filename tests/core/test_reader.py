@@ -294,19 +294,17 @@ def misread(table, several):
     return [case for case in read if case[1] != case[2]]
 
 
-@pytest.mark.parametrize("name", ["replies", "replies-of-strong-models", "reports", "more"])
+@pytest.mark.parametrize("name", ["replies", "replies-of-strong-models", "reports", "development"])
 def test_every_labelled_line_is_read_right(root, name):
     lines = (root / "tests/fixtures/replies" / f"{name}.jsonl").read_text("utf-8").splitlines()
     assert len(lines) >= 37
     assert [line for line in lines if outcome(json.loads(line)) != "right"] == []
 
 
-@pytest.mark.parametrize(("name", "right"), [("fresh", 199), ("hard", 366)])
-def test_no_line_of_the_harder_sets_is_misread(root, name, right):
-    lines = (root / "tests/fixtures/replies" / f"{name}.jsonl").read_text("utf-8").splitlines()
-    outcomes = [outcome(json.loads(line)) for line in lines]
-    assert "misread" not in outcomes
-    assert outcomes.count("right") >= right
+def test_what_is_too_hard_to_read_is_not_misread(root):
+    lines = (root / "tests/fixtures/replies/unread.jsonl").read_text("utf-8").splitlines()
+    assert lines
+    assert [line for line in lines if outcome(json.loads(line)) == "misread"] == []
 
 
 def test_one_answer_is_read_as_a_person_would_and_never_guessed():

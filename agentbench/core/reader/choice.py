@@ -6,9 +6,11 @@ from typing import Any
 
 from agentbench.core.case import Letters
 from agentbench.core.reader.announcements import Announcement, announcements
+from agentbench.core.reader.counts import counted_option
 from agentbench.core.reader.letters import HEDGED, Chosen, opening_answer, with_further_lines
 from agentbench.core.reader.options import Options, options_of
 from agentbench.core.reader.prose import named_options
+from agentbench.core.reader.stance import NEGATION
 from agentbench.core.reader.text import json_object, sentences, up_to_last, visible_text, without_markup
 from agentbench.core.reader.thinking import is_cut_off_thought
 from agentbench.core.reader.walk_through import (
@@ -28,12 +30,26 @@ ANSWER_KEYS = re.compile(
 SECOND_THOUGHT = re.compile(
     r"\b(?:wait|actually|on (?:second|closer) (?:thought|look|inspection)|looking (?:again|more closely)|on reflection"
     r"|correction|scratch that|reconsider\w*|I was wrong|I take that back|sorry"
+    r"|(?<=\w\w[.!] )no(?=, (?:it|this) is (?!not\b))"
     r"|(?:edit|update)(?=:)|(?<!would )revis(?:e|ed|ing)|hmm+|I (?:overlooked|missed|misread)"
     r"|(?<!would )chang\w+ (?:my|this|that|it))\b",
     re.IGNORECASE,
 )
+FOUND = re.compile(r"(?i)\b(?:findings|present|seen|visible|shows|see|answers?|appl(?:y|ies))(?: are)?:$")
+FURTHER_LETTER = re.compile(
+    r"\b[B-H] (?:is also (?:present|seen|correct|true)|(?:also )?(?:fits|applies)|as well)\b"
+    r"|\b(?:and|plus) [B-H] (?:for|because)\b|\A[^.\n]{0,40}, as (?:is|does)\b"
+)
 RETRACTION = re.compile(
-    r"(?i)\W*(?:correction|scratch that|I was wrong|I take|revis|chang|\w+\W+(?:no\b[,.]|that(?:'s| is) (?:wrong|not)))"
+    r"(?i)\W*(?:correction|scratch that|I was wrong|I take|revis|chang|no,|(?:(?<=no )|(?<=no, ))wait"
+    r"|\w+\W+(?:no\b[,.]|that(?:'s| is) (?:wrong|not)))"
+)
+# This condition is a caveat that holds of every image, so what follows it is meant.
+IMAGE_AS_IT_SEEMS = re.compile(
+    r"(?:if|assuming|provided) (?:that )?(?:the \w+ (?:is in|has|follows) )?(?:the |a )?(?:standard|conventional"
+    r"|usual) [\w ]+,"
+    r"|(?:if|assuming|provided) (?:that )?the \w+ (?:is|has)(?: not|n't)(?: been)? (?:mirrored|flipped|inverted),",
+    re.IGNORECASE,
 )
 
 
@@ -51,6 +67,9 @@ def read_reply(
     text = visible_text(reply)
     stated = answer_in_json(json_object(text))
     text = without_markup(text if stated is None else f"answer: {stated}")
+    text = IMAGE_AS_IT_SEEMS.sub("so", text)
+    if several:
+        text = re.sub(r"(?m)^\d[.)] ", "- ", text)
     if truncated and stated is None:
         chosen = _before_the_cut(text, offered, several)
     else:
@@ -76,12 +95,18 @@ def answer_in_json(value: Any) -> str | None:
 def _chosen(text: str, options: Options, several: bool, question: str | None) -> frozenset[str]:
     stated = _stated(text, options, several)
     if stated is not None:
-        return stated
+        return HEDGED if several and _adds_another(text, stated) else stated
     if len(labelled_lines(text)) > 1:
         accepted = accepted_options(text, options, several)
         named = named_options(without_labelled_lines(text), options, several)
         return HEDGED if accepted and named and accepted != named else accepted or named
-    return yes_or_no(text, options, question) or named_options(text, options, several)
+    return yes_or_no(text, options, question) or named_options(text, options, several) or counted_option(text, options)
+
+
+def _adds_another(text: str, stated: frozenset[str]) -> bool:
+    """Whether a reply goes on to uphold a further letter. To read only part of its answer would be wrong."""
+    last = max((found.end() for found in re.finditer(r"\b[A-Z]\b", text) if found[0] in stated), default=len(text))
+    return bool(FURTHER_LETTER.search(text[last:]))
 
 
 def _stated(text: str, options: Options, several: bool) -> Chosen:
@@ -147,6 +172,12 @@ def _closing(text: str, options: Options, several: bool) -> Announcement | None:
     is_introduced_as_other = re.search(r"(?i)\b(?:incorrect|wrong|other|not|ruled out|excluded)\b.*:\s*$", earlier)
     if (is_list_item and not earlier.endswith("\n")) or is_next_in_list or is_introduced_as_other:
         return None
+    if several and not labelled_lines(line) and re.match(r"[•-] ", line):
+        # The last item of a list is not all of it.
+        heading, *items = re.split(r"\n+[•-] ", text)
+        if not FOUND.search(heading) or NEGATION.search(heading.rpartition("\n")[2].lower()):
+            return None
+        line = ", ".join(items)
     for last in (line, *sentences(line)[-1:]):
         if last != text and (letters := opening_answer(last, options, several)):
             return Announcement(len(text) - len(last), letters, firm=False)

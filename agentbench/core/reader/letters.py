@@ -13,12 +13,14 @@ HEDGED: frozenset[str] = frozenset()
 LINE_CHARS = 800
 
 LETTER = re.compile(
-    r"[ •✅✓✔➡\ufe0f👉-]{0,4}(?P<named>(?i:(?:the )?(?:option|choice|letter)s?:? |选项 ?))?(?P<open>[(\[<]{1,2} ?)?"
+    r"[ •✅✓✔➡\ufe0f👉-]{0,4}(?:(?i:only|just) (?=[A-Z][.,;]"
+    r"|[A-Z]$))?(?P<named>(?i:(?:the )?(?:option|choice|letter)s?:? |选项 ?))?(?P<open>[(\[<]{1,2} ?)?"
     r"(?P<letter>[A-Za-z])(?![A-Za-z\d'À-ɏ]|[.-][A-Za-z\d])(?P<close> ?[)\]>]{1,2})?"
 )
 AFTER_A_CHOICE = re.compile(
     r" ?(?:$|[.,:;(\n/&+!|=→-]|[^\x00-\u024f]"
-    r"|(?:and|or|plus|along|together|because|since|as|are (?:both |all )?(?:the )?correct)\b| [A-Z](?: |$))"
+    r"|(?:and|or|plus|along|together|because|since|as|given|for the|to me\b|(?:rather than|over) [A-Z]"
+    r"|(?:only|alone)(?= ?(?:$|[.,;(-]))|are (?:both |all )?(?:the )?correct)\b| [A-Z](?: |$))"
 )
 SEPARATOR = re.compile(
     r"(?: ?(?:[,;&+和]|\band(?: also)?\b|\b(?:as well as|along with|together with|plus)\b)){1,2} ?"
@@ -26,6 +28,8 @@ SEPARATOR = re.compile(
 )
 ALTERNATIVE = re.compile(r"[ ,(]{0,3}(?:or\b|and/or|/|\?|或|(?:possibly|maybe|perhaps) (?:option )?[A-Z]\b)")
 ASIDE = re.compile(r" ?\((?!or\b|possibly|maybe|perhaps)[^()\n]{1,80}\)")
+OTHER_NAME = re.compile(r"^ ?/ ?(?:OD|OS)\b")
+REASON = re.compile(r" for the [a-z -]{1,40}?,? and (?=[A-Z] for )")
 WORD = re.compile(r"[ ,-]{0,2}((?:\d+\.\d+|[\w<>≤≥%+'])+)")
 SINGULAR_VERB = re.compile(r" (?:is|does|has|seems|requires|needs)\b")
 RANGE = re.compile(r"([A-Z]) (?:to|through) ([A-Z])(?=\.?$| \(|[.,] )")
@@ -35,10 +39,12 @@ TO_THE_ASKER = (
     r"|cannot(?! (?:see|find|detect|identify|make out)\b))"
 )
 YES_OR_NO = re.compile(
-    r"(?:(?P<yes>(?:most |very )?(?:likely |probably )?yes|yeah|i (?:believe|think) so"
-    r"|(?:very likely|almost certainly)(?=\W*$)|是的?)"
-    r"|no|nope|否|(?:probably|likely|most likely|almost certainly) not|(?:very )?unlikely|not that i can see"
-    r"|i do not (?:believe|think) so"
+    r"(?:(?P<yes>(?:most |very )?(?:likely |probably )?yes|yeah|yep|affirmative|oui|i (?:believe|think) so"
+    r"|(?:very likely|almost certainly|absolutely|definitely|certainly|true)(?=\W*$| - )|是的?)"
+    r"|no|nope|nein|否|false(?=\W*$)|(?:probably|likely|most likely|almost certainly) not|(?:very )?unlikely"
+    r"|not that i can see"
+    r"|i do not (?:believe|think) so|not at all|negative|(?:absolutely|definitely|certainly) not"
+    r"|(?:i do not see any|there are not any|none that i can see|it does not look like it)(?=\W*$)"
     r"|none(?: (?:is|are))?(?: seen| visible| present)?"
     r"|not (?:present|seen|visible))"
     r"(?= ?(?:$|[.,!;:\n(]|- )| (?:there|it|this|the|i|because)\b)(?!.{0,3}\b(?:yes|no)\W*$)"
@@ -91,6 +97,7 @@ def _letters(line: str, options: Options, several: bool, announced: bool) -> Cho
             break
         if _is_rejected(remark):
             return frozenset(chosen) if chosen and not is_subject else None
+        remark = OTHER_NAME.sub("", remark, count=1)
         if ALTERNATIVE.match(remark) or (remark == after and _names_another(after, letter, options)):
             return HEDGED
         chosen.add(letter)
@@ -101,7 +108,10 @@ def _letters(line: str, options: Options, several: bool, announced: bool) -> Cho
         separator = SEPARATOR.match(remark) or re.match(r"\.? (?=[A-Z][.)] )", remark)
         if not separator:
             # The list may go on after a remark, and half of it would be a wrong reading.
-            goes_on = several and re.search(r"(?:[,;]|\band|\balso) \(?[A-Z](?:[.):]| \(| -|$)", remark)
+            goes_on = several and re.search(r"(?:[,;]|\band|\balso) \(?[A-Z](?:[.):]| \(| -| for\b|$)", remark)
+            if goes_on and (reason := REASON.match(remark)):
+                rest = remark[reason.end() :]
+                continue
             return HEDGED if goes_on else frozenset(chosen)
         rest = remark[separator.end() :]
     if several and chosen and re.match(r"(?:possibly|maybe|perhaps|probably|also|likely) \(?[A-Z]\b", rest):
@@ -159,7 +169,7 @@ def _names_another(after: str, letter: str, options: Options) -> bool:
 def _words(line: str, options: Options, several: bool) -> Chosen:
     first = next(iter(sentences(line)), "")
     text = plain(first)
-    with_a_reason = re.split(r",? (?:because|since|as|given)\b|; ", first)[0]
+    with_a_reason = re.split(r",? (?:because|since|as|given|based on)\b|; ", first)[0]
     if letter := options.spelled_out(first) or options.spelled_out(with_a_reason):
         return frozenset(letter)
     if options.yes and options.no and (word := YES_OR_NO.match(text)):

@@ -17,8 +17,8 @@ SYNONYMS |= {"nonexudative": "(?:nonexudative|dry)", "to": "(?:to|-)", "patholog
 SYNONYMS |= {"angiography": "angiogra(?:phy|ms?)", "glaucoma": "glaucoma(?:tous)?"}
 # What else a whole option goes by, where its words are these.
 OTHER_NAMES = {
-    "left eye": r"os(?! ?/)|(?:side|laterality|eye):? left",
-    "right eye": r"od(?=[.,)]|$)|(?:side|laterality|eye):? right",
+    "left eye": r"os(?! ?/)|(?:side|laterality|eye)(?::| is)? left(?! of)",
+    "right eye": r"od(?=[.,)]|$)|(?:side|laterality|eye)(?::| is)? right(?! of)",
     "fundus fluorescein angiography": r"fluorescein angiogra(?:phy|ms?)|ffa",
     "ultra wide field fundus photography": r"ultra-?wide[ -]?field(?: \w+ photo\w*)?",
     "color fundus photography": r"(?:standard|conventional) (?:color )?fundus photo\w*",

@@ -17,17 +17,21 @@ CLAUSE_END = re.compile(
 )
 # After a comma or "and", these words start a new statement, which an earlier "no" does not reach.
 NEW_STATEMENT = re.compile(
-    r"(?<!absent)(?<!seen)(?<!signs)(?<!findings): "
+    r"(?<!absent)(?<!seen)(?<!signs)(?<!findings)(?<!excluded)(?<!ruled out)(?<!possible)(?<!less likely): "
     r"|(?:,| and| -) (?:and )?(?=(?:the|this|these|it|there|i|we|an?|with|which|only|just|both|all|consistent|in "
     r"keeping|\w+(?<!notch)(?<!thinn)(?<!cupp)(?<!bayonet)(?<!bead)ing|(?:most |more )?likely)\b)"
-    r"|(?<!consistent)(?<!compatible)(?<!keeping)(?<!eye)(?<!associated) (?=with\b)"
+    r"|(?<!consistent)(?<!compatible)(?<!keeping)(?<!eye)(?<!associated)"
+    r"(?<!\bgo)(?<!going)(?<!agree)(?<!\bfit)(?<!stick)(?<!sticking)(?<!start)(?<!begin)(?<!line)(?<!align)"
+    r"(?<!confused)(?<!compared) (?=with\b)"
 )
 VERB = r"(?:is|are|was|were|seen|visible|noted|present|observed|identified|detected|evident|found)"
 NEGATION = re.compile(
     r"\b(?:no(?! (?:more|less|doubt))|not(?! only)|never|neither|nor|none|without|absence of|lacks?"
     r"|lacking|free (?:of|from)|clear of|fail(?:s|ed)? to|sparing|spares|i doubt"
-    r"|devoid of|negative for|unlikely|rather than|instead of|as opposed to|(?<=option_. )over|unlike|against"
-    r"|inconsistent with|nothing|little to"
+    r"|devoid of|negative for|unlikely|rather than|instead of|as opposed to|(?:(?<=option_. )|(?<=xxx ))over|unlike"
+    r"|against"
+    r"|inconsistent with|nothing|little to|away from|disagree with"
+    r"|(?:dismiss|reject|discard)(?:ed|ing)?|(?<!to )avoid|few if any"
     r"|(?:less|least) likely|(?:rules?|ruling|ruled) out|exclud(?:es?|ing)|eliminat(?:es?|ing)"
     r"|(?:little|scant|weak|minimal) (?:\w+ )?(?:evidence|support|signs?|suggestion)|more likely (?:\w+ ){1,5}than"
     r"|low (?:likelihood|probability|suspicion|risk|chance))\b"
@@ -42,17 +46,20 @@ DOUBT = re.compile(
     r"|not (?:enough|sufficient)|concern\w* (?:for|about))\b"
 )
 SUPPOSITION = re.compile(
-    r"\b(?:if|whether|unless|would(?! (?:say|call|grade|classify|diagnose))|suppose|assuming|typically|usually"
+    r"\b(?:if(?! any\b)|whether|unless|please"
+    r"|would(?! (?:say|call|grade|classify|diagnose|interpret|read|label|describe|rate|put|place|categori[sz]e|stage))"
+    r"|suppose|assuming|typically|usually"
     r"|normally|generally|often|such as|signs of \w+ (?:\w+ )?include|for example|e\.g"
     r"|(?:look|looking|looked|check|checking|checked|assess|assessed"
     r"|screen\w*|test\w*|evaluat\w+|monitor\w*|watch|examined?|inspect\w*) for"
-    r"|to (?:confirm|exclude|rule out|detect|assess)"
+    r"|to (?:confirm|exclude|rule out|detect|assess|avoid|prevent)"
     r"|risk (?:factors? )?(?:of|for)|differential|mimic\w*|mistaken for|confused with|compared (?:to|with))\b"
 )
 # Words just before a phrase that make it a yardstick or a prospect, as in "worse than mild retinopathy".
 YARDSTICK = re.compile(
     r"\b(?:than|beyond|short of|exceeds?|too (?:\w+ ){1,3}for|(?:progress|advanc|develop)\w* (?:in)?to|resembl\w+"
-    r"|from \w+ to|history of|rang\w+ from|\d+ ?% (?:chance|probability|likelihood) that (?:\w+ ){1,3}(?:is|has))"
+    r"|close to|bordering on|from \w+ to|history of|rang\w+ from"
+    r"|\d+ ?% (?:chance|probability|likelihood) that (?:\w+ ){1,3}(?:is|has))"
     r"(?: an?| the)? $"
 )
 # What follows a phrase: where it lies, and then what is said of it.
@@ -63,7 +70,9 @@ LINK = (
 DENIED_AFTER = re.compile(
     rf"(?: \w+)??{PLACE}(?!,){LINK}{{1,10}}(?:absent|unlikely|improbable|negative|ruled out|excluded|incorrect|wrong"
     r"|false|none|nil|less (?:likely|probable)|lacking|missing|cannot be (?:seen|found|identified|detected)"
-    r"|can be (?:\w+ly )?(?:ruled out|excluded|eliminated))\b"
+    r"|too (?:mild|severe|advanced)|(?<!who )lack(?= (?:such|these|those|this)\b)"
+    r"|(?:can be (?:\w+ly )?)?(?:ruled out|excluded|eliminated|dismissed|rejected|discarded))\b"
+    r"| (?:(?:and|or) x+ )?(?:side|region|quadrant|sector)s? (?:is|are) (?:clear|spared|unaffected)\b"
     rf"|{PLACE}(?: (?:is|are|was|were|does|do|has|have|seems?|appears?)(?: \w+ly)? not\b(?! only)"
     r"|[ :=|(-]{1,4}not (?:\w+ly )?(?:seen|present|visible|observed|detected|identified|evident|noted|found|likely"
     r"|apparent|supported|appreciated|correct|indicated)\b"
@@ -76,7 +85,8 @@ DOUBTED_AFTER = re.compile(
     rf"(?:{DOUBT.pattern})"
 )
 UNSAID_AFTER = re.compile(
-    r"\)?(?: (?:\w+ly )?(?:would|requires?|needs?|means|refers|typically|usually|must be (?!present)|should|can (?!be))"
+    r"\)?(?: (?:\w+ly )?(?:would|requires?|needs?|demands?|involves?|entails?|is tempting|looks? different|means"
+    r"|refers|typically|usually|must be (?!present)|should|can (?!be))"
     r"| (?:is|are) (?:an? )?(?:\w+ )?(?:[\w-]+ )?(?:loss|bleeds?|term|disease|sign|feature)s? (?:of|at|that|in)\b"
     r"| is (?:\w+ly )?(?:characterized|defined|rare|common|when|diagnosed (?:by|when)|typically|usually)\b"
     r"|[ :|-]{1,4}(?:not (?:assessed|evaluated|stated|applicable)|n/a|<state>)|,? (?:if|when)\b| ?\?(?! ?(?:yes|no)\b))"
@@ -88,7 +98,9 @@ REST_OF_LIST = re.compile(
 )
 APPOSITION = re.compile(r", (?:the|an?|which) [\w' -]{1,60},(?= (?:is|are|was|were)\b)")
 STATED_PRESENT = re.compile(r"[ :=|(<-]{1,4}(?:(?:present|yes)\b|[✓✔✅])")
-HEADING = re.compile(r"\b(absent|not (?:seen|present|observed)|negative|uncertain|present)(?: signs| findings)?:")
+HEADING = re.compile(
+    r"\b(absent|not (?:seen|present|observed)|negative|excluded|ruled out|uncertain|present)(?: signs| findings)?:"
+)
 HEADING_STANCES: dict[str, Stance] = {"present": "affirmed", "uncertain": "uncertain"}
 
 
@@ -101,7 +113,7 @@ def stance(text: str, start: int, end: int) -> Stance:
         after = after[aside.end() :]
     if rest := REST_OF_LIST.match(after):
         after = after[rest.end() :]
-    is_supposed = re.search(r"\b(?:if|unless|whether|would (?:produce|cause|give|show))\b", before)
+    is_supposed = re.search(r"\b(?:if(?! any\b)|unless|whether|would (?:produce|cause|give|show))\b", before)
     if UNSAID_AFTER.match(after) or (is_supposed and not DOUBT.search(before)):
         return "unsaid"
     said_before = _stance_before(own, after)

@@ -44,7 +44,7 @@ ABBREVIATIONS = {
     "POAG": "primary open-angle glaucoma",
 }
 ABBREVIATION = re.compile(rf"\b(?:{'|'.join(ABBREVIATIONS)})\b")
-NOT_FOUND = re.compile(r"\bi (?:(?:do|did|could) not|cannot) (?:see|find|detect|identify|observe|make out) any ")
+NOT_FOUND = re.compile(r"\bi (?:(?:do|did|could) not|cannot) (?:see|find|spot|detect|identify|observe|make out) any ")
 GLOSSED_ABBREVIATION = re.compile(rf"(?<=[a-z]{{3}}) \((?:{'|'.join(ABBREVIATIONS)})\)")
 
 

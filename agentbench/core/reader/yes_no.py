@@ -5,7 +5,7 @@ import re
 from agentbench.core.reader.letters import TO_THE_ASKER
 from agentbench.core.reader.options import Options, words_of
 from agentbench.core.reader.prose import PUT_FORWARD, UPHELD
-from agentbench.core.reader.stance import REACH_CHARS, clause_before, stance
+from agentbench.core.reader.stance import REACH_CHARS, STATED_PRESENT, clause_before, stance
 from agentbench.core.reader.text import plain
 
 SAID_OUTRIGHT = re.compile(
@@ -43,7 +43,7 @@ def yes_or_no(text: str, options: Options, question: str | None) -> frozenset[st
     """The option that prose amounts to: by the word itself, or by affirming or denying what was asked about."""
     if options.yes is None or options.no is None:
         return frozenset()
-    text = plain(text)
+    text = re.sub(r"\bbleed(?:ing|s)?\b", "hemorrhage", plain(text))
     asked = _findings(plain(question or ""))
     words = {found[1] for found in SAID_OUTRIGHT.finditer(text) if _answers_the_question(text, found, asked)}
     if re.search(r"\byes(?:/| or | and )no\b", text) or len(words) > 1:
@@ -88,6 +88,7 @@ def _stances_on_subject(text: str, question: str) -> set[str]:
         said = stance(text, *found.span())
         before = clause_before(text, found.start())
         is_backed = PUT_FORWARD.search(before) or DESCRIBED.search(before) or UPHELD.match(text, found.end())
+        is_stated = STATED_PRESENT.match(text, found.end()) or before.endswith("positive for ")
         if said != "unsaid":
-            stances.add("mentioned" if said == "affirmed" and not is_backed else said)
+            stances.add("mentioned" if said == "affirmed" and not (is_backed or is_stated) else said)
     return stances

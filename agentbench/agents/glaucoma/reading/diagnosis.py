@@ -20,10 +20,13 @@ GLAUCOMA = re.compile(
     r"(?: (?:optic )?(?:neuropathy|nerve damage|damage|changes?|cupping|disc|eye|features|signs|diagnosis"
     r"|risk|likelihood))?"
 )
+LEAD_IN = re.compile(r"^(?:on balance|overall|therefore|in (?:summary|conclusion|short)|taken together)[,:] ")
 BARE_WORD = re.compile(r"(yes|positive|present|no|negative|absent)(?: ?(?:$|[.,!;:(]|- ))")
 HEALTHY = re.compile(
-    r"(?:(?:this is|it is|the \w+(?: \w+){0,2} (?:is|appears|looks)|an?|likely|probably|most) )*"
-    r"(?:normal(?![ -](?:tension|pressure))|healthy|within normal limits|physiologic(?:al)? (?:large )?cup\w*)"
+    r"(?:(?:this is|it is|(?:the )?findings (?:are(?: consistent with)?|favor|suggest|indicate)|i would call this"
+    r"|the \w+(?: \w+){0,2} (?:is|appears|looks)|(?:classified|graded|read) as|an?|likely|probably|most) )*"
+    r"(?:normal(?![ -](?:tension|pressure))|healthy|unremarkable|within normal limits"
+    r"|physiologic(?:al)? (?:large )?cup\w*)"
 )
 BOTH = re.compile(
     r"glaucoma ?(?:/|or|vs\.?|versus) ?(?:no|not|non|normal|healthy|physio)|(?:/|\bor|\bvs\.?|versus) ?glaucoma"
@@ -44,11 +47,13 @@ AFTER_A_LABEL = re.compile(
 # After "glaucoma", a chance below even or a pointer elsewhere makes it a heading, and no diagnosis.
 NO_VERDICT = re.compile(r"[ ,:(~-]+(?:[0-4]?\d ?%|0\.[0-4]\d*\)?\.?$|see\b|n/a|unknown|pending)")
 LOW = re.compile(r"(?: is|:| -)? ?\(?(?:very )?low\b(?! confidence)")
+TURNED_DOWN = re.compile(r"(?::| -) (?:very )?low (?:probability|likelihood)\W*$")
+WEAK = re.compile(r" is (?:very )?(?:weak|lacking|scant|absent)\W*$")
 
 
 def read_diagnosis(text: str) -> bool | None:
     """Whether a text diagnoses glaucoma. None for a suspect, a refusal, or a text that says both."""
-    text = plain(without_emphasis(text))
+    text = re.sub(r"(?<=glaucoma)\? (?=(?:yes|no)\b ?(?:[.,!-]|$))", ": ", plain(without_emphasis(text)))
     for label in reversed(list(LABEL.finditer(text))):
         first = sentences(text[label.end() :])[:1]
         if first and stance(text, label.start(), label.start()) != "unsaid" and (verdict := _verdict(first[0])):
@@ -78,7 +83,7 @@ def _is_label(sentence: str) -> bool:
 
 
 def _verdict(sentence: str, may_be_bare: bool = True) -> Verdict | None:
-    sentence = sentence.strip(" <>[]|•-")
+    sentence = LEAD_IN.sub("", sentence.strip(" <>[]|•-"))
     if BOTH.search(sentence) and not NEGATION.search(sentence.partition("glaucoma")[0]):
         return "unsure"
     mentions = [verdict for found in GLAUCOMA.finditer(sentence) if (verdict := _of_mention(sentence, found))]
@@ -106,7 +111,9 @@ def _of_mention(sentence: str, found: re.Match[str]) -> Verdict | None:
             return "healthy"
         if re.search(r"(?:likelihood|probability) of $", before) and re.match(r" is (?:very )?high\b", after):
             return "glaucoma"
-    if said == "uncertain":
+    if TURNED_DOWN.match(after) or (re.search(r"\b(?:evidence|case) (?:for|of) $", before) and WEAK.match(after)):
+        return "healthy" if said in ("affirmed", "denied") and not NEGATION.search(before) else "unsure"
+    if said == "uncertain" or (said == "denied" and WEAK.match(after)):
         return "unsure"
     if said == "unsaid":
         return None

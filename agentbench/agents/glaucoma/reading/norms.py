@@ -12,6 +12,7 @@ NORM = re.compile(
     rf"|{AN_EYE} (?:(?:\w+ly )?(?:has|have|shows?|would|should))\b"
     rf"|an? (?:normal|healthy) (?:\w+ )?(?:rim|cup|cdr|ratio) (?:should|would|is|has)\b){REST}"
     rf"|{STARTS}an? (?:vertical|horizontal) (?:cdr|ratio) of [\d.]+ or (?:greater|more|higher|above|less){REST}"
+    rf"| \((?:(?:in )?{AN_EYE}|normal would|normally)\b[^()\n]*\)"
     rf"|(?:{AN_EYE}|glaucoma), (?:where|in which)\b{REST}|{AN_EYE}, which [^,.\n]+,",
     re.MULTILINE,
 )

@@ -15,7 +15,8 @@ LINK = (
     r"(?:[ :=|(~≈-]|\([vh]?cdr\)|\b(?:is|of|are|was|at|a|an|about|around|approx\.?|approximately|roughly"
     r"|estimated|measured|measures|measuring|appears|to be|as|only|just|markedly|enlarged|increased"
     r"|elevated|large|small|close to|closer to|nearer|near|one|the cup (?:occupies|spans|measures|is)"
-    r"|normal(?= at)|high|low|value|here|ca\.?)(?![a-z])){1,12}"
+    r"|(?:normal|smaller|larger|lower|higher)(?=,? at)|,(?= at)|somewhat|slightly|significantly|judged|looks"
+    r"|comes to|(?<=, )(?:it|the ratio)|(?<=ly),|high|low|value|here|ca\.?)(?![a-z])){1,12}"
 )
 AXES = {
     "vertical": r"vertical(?:ly)?|vert\b\.?|v-?cdr|cdr ?\(?v\b\)?|v\b",

@@ -15,7 +15,9 @@ from agentbench.core.reader.thinking import is_cut_off_thought
 
 GRADABLE = re.compile(
     r"(?<!/)(?<!or )\b(?P<un>un|non|in)?(?:grade?able|(?:adequate|sufficient|suitable) for (?:\w+ ){0,2}?"
-    r"(?:grading|assessment|interpretation|evaluation|analysis))\b"
+    r"(?:grading|assessment|interpretation|evaluation|analysis)"
+    r"|(?:good enough|sufficient|adequate) to (?:grade|assess)|acceptable for grading|can be graded"
+    r"|(?P<cannot>cannot be graded|too \w+ to grade)|(?:\A|(?<=\Ain))adequate(?=[.,;]|$))\b"
     r"(?! ?(?:/|or\b))"
 )
 SIDE = re.compile(
@@ -39,6 +41,9 @@ def read_report(report: str, *, truncated: bool = False) -> Findings:
     steps = steps_of(text)
     # Prose with no steps is searched as a whole. With steps, each finding is looked for in its own.
     part = {number: without_norms(plain(steps.get(number, "" if len(steps) > 2 else text))) for number in TITLES}
+    if 2 not in steps:
+        # "Vertical CDR: 0.8" is no heading, so it stands under another step's.
+        part[2] = without_norms(plain(text))
     return Findings.by(
         "model's opinion",
         report=report,
@@ -81,7 +86,7 @@ def _gradable(text: str) -> bool | None:
     for found in GRADABLE.finditer(text):
         said = stance(text, *found.span())
         if said in ("affirmed", "denied"):
-            verdicts.add((said == "affirmed") != bool(found["un"]))
+            verdicts.add((said == "affirmed") != bool(found["un"] or found["cannot"]))
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
