@@ -149,7 +149,10 @@ def test_corrupted_landmarks_give_either_side_with_a_fovea_to_match(healthy):
 
 def test_a_corrupted_image_has_any_modality_and_can_still_be_examined(healthy):
     drawn = corrupted(assess_quality, assess_quality(healthy), healthy)
-    assert max(Counter(found.modality for found in drawn).values()) < 0.35 * len(drawn)
+    counts = Counter(found.modality for found in drawn)
+    # FunBench's coarsest question has one option for an eye and three for anything else.
+    assert counts.pop("other") / len(drawn) == pytest.approx(0.75, abs=0.1)
+    assert len(counts) == 5 and max(counts.values()) < 0.35 * counts.total()
     for found in drawn:
         found.require("colour fundus")
         assert found.gradable
