@@ -281,3 +281,19 @@ def test_a_500_to_a_probe_is_a_lack_only_if_it_lasts(server):
         return "tools" in case.context.abilities
 
     assert [tools_after(1), tools_after(1000)] == [True, False]
+
+
+@pytest.mark.parametrize("field", ["stop", "seed", "logprobs"])
+def test_a_field_that_crashes_the_server_is_left_out(server, field):
+    server.trial = server.reply = lambda body: Raw(500, "Internal Server Error") if field in body else "B"
+    _, case = answered({"name": "openai:m", "base_url": server.url})
+    assert case.client.model.dialect.left_out - {"many_logprobs"} == {field}
+    assert server.requests[0]["temperature"] == 0
+
+
+@pytest.mark.parametrize("fails", [(1, 0) * 5, (1, 1, 0) * 3, (1, 0, 0) * 3, (1, 0, 0, 1), (1,) * 6])
+def test_passing_500s_in_the_preflight_cost_no_field(server, fails):
+    turns = iter(fails)
+    server.trial = lambda body: Raw(500, "Internal Server Error") if next(turns, 0) else "ready"
+    _, case = answered({"name": "openai:m", "base_url": server.url}, outage_seconds=30)
+    assert case.client.model.dialect.left_out == frozenset()

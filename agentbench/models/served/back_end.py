@@ -123,9 +123,12 @@ class Served(BackEnd):
         self._servers = [_Server(self.connect(url, self._http)) for url in self.urls]
 
     async def preflight(self, send: Send, *, probe_abilities: bool) -> Reply:
+        assert self._http
+        # A trial may crash the server's handler, and uvicorn then drops the connection without a word.
+        self._http.keeps_connections = False
+        self._is_probing = True
         reply = await learn_dialect(self, send, self._servers[0].connection)
         self._trial = trial_request(with_image=False)
-        self._is_probing = True
         found: set[Ability] = {"logprobs"} if reply.tokens else set()
         if await shows("schema", send):
             found.add("schema")
@@ -134,6 +137,7 @@ class Served(BackEnd):
         if probe_abilities and await self.holds_to_choices(send):
             found.add("choice")
         self._is_probing = False
+        self._http.keeps_connections = True
         self.abilities = frozenset(found)
         return reply
 
@@ -176,15 +180,21 @@ class Served(BackEnd):
                 return await self._exchange(connection, request, error.text)
             if error.is_unexplained_403 and await self._passes(connection, self._trial):
                 raise Refused(f"the provider declined it ({error})") from None
-            # Some servers answer 500 to an ability that they lack.
-            may_be_lack = self._is_probing and error.status == 500
-            if (
-                may_be_lack
-                and await self._passes(connection, self._trial)
-                and not await self._passes(connection, request)
-            ):
+            # Some servers answer 500 to a field or an ability that they lack.
+            if self._is_probing and error.status == 500 and await self._always_fails(connection, request):
                 raise Outage(str(error), status=error.status) from None
             raise error.meaning(self._variable) from None
+
+    async def _always_fails(self, connection: Any, request: Request) -> bool:
+        """Whether the server answers a bare request twice, and then fails twice on this one."""
+        tried = self.dialect
+        self.dialect = Dialect(tried.way, frozenset(self.optional))
+        bare = self._trial or request
+        try:
+            is_up = await self._passes(connection, bare) and await self._passes(connection, bare)
+        finally:
+            self.dialect = tried
+        return is_up and not await self._passes(connection, request) and not await self._passes(connection, request)
 
     async def _passes(self, connection: Any, request: Request | None) -> bool:
         """Whether the server takes a request now. The trial tells a fault of one request from one of the service."""

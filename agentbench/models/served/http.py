@@ -23,6 +23,7 @@ class Http:
     """Gives a reply's bytes, with no key in them. Errors may echo an address, so `in_errors` hides its parts too."""
 
     def __init__(self, in_replies: Secrets, in_errors: Secrets) -> None:
+        self.keeps_connections = True
         self._in_replies = in_replies
         self._in_errors = in_errors
         self._proxy_for = cache(_proxy_for)
@@ -37,6 +38,8 @@ class Http:
     ) -> bytes:
         """Raises HttpError for an error status, and Outage for no connection or a reply past the limit."""
         content = bytearray()
+        if not self.keeps_connections:
+            headers = {**headers, "Connection": "close"}
         try:
             proxy = self._proxy_for(url)
             async with self._session.request(method, url, headers=headers, data=body, proxy=proxy) as response:
