@@ -1,7 +1,9 @@
 import asyncio
+import gc
 import os
 import signal
 import threading
+import weakref
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -87,6 +89,34 @@ def test_the_work_under_way_is_bounded_by_bytes():
 
     asyncio.run(many())
     assert [40, 40] in peaks and [500] in peaks and all(sum(peak) <= 100 or peak == [500] for peak in peaks)
+
+
+@pytest.mark.parametrize("graph", ["single_shot", "cot", "react", "tools_in_prompt", "glaucoma_cot", "fundus_agent"])
+def test_a_photograph_is_freed_when_its_cases_end(cli, server, tmp_path, monkeypatch, graph):
+    loaded, kept = [], []
+
+    def load(path, usual=worker.load_picture):
+        loaded.append(weakref.ref(picture := usual(path)))
+        return picture
+
+    async def begin(self, usual=worker.Worker.start):
+        # As in a busy run, cancelled timers stay queued behind one that is still waiting.
+        asyncio.get_running_loop().call_later(60, list)
+        return await usual(self)
+
+    async def close(self, usual=worker.Worker.close):
+        kept.extend(picture for picture in loaded if picture())
+        return await usual(self)
+
+    monkeypatch.setattr(worker, "load_picture", load)
+    monkeypatch.setattr(worker.Worker, "start", begin)
+    monkeypatch.setattr(worker.Worker, "close", close)
+    gc.disable()
+    try:
+        cli.run("--graph", graph, "--no-cache", "--image-size", 32, *funbench(tmp_path, 4), *server.flags)
+    finally:
+        gc.enable()
+    assert len(loaded) == 4 and not kept
 
 
 STUCK = """

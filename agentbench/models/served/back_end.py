@@ -1,6 +1,7 @@
 """A model behind one or several HTTP servers. A provider's class adds its wire format."""
 
 import asyncio
+import contextvars
 import json
 import os
 import time
@@ -146,6 +147,10 @@ class Served(BackEnd):
         return await shows("choice", send)
 
     async def complete(self, request: Request) -> Reply:
+        # Timers and open sockets keep the context variables of their maker. A node's would keep its photograph.
+        return await asyncio.create_task(self._on_the_freest_server(request), context=contextvars.Context())
+
+    async def _on_the_freest_server(self, request: Request) -> Reply:
         now = time.monotonic()
         server = min(self._servers, key=lambda one: (one.resting_until > now, one.busy, one.served))
         server.busy += 1
