@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-# Ten 12-megapixel photographs. With the networks and their buffers, a process stays under 1.2 GB.
-PICTURE_BYTES = 370 * 2**20
+# Seven 12-megapixel photographs. With the networks and their buffers, a process stays under 1.2 GB.
+PICTURE_BYTES = 250 * 2**20
 
 
 class MemoryLimit:

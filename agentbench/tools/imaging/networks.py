@@ -1,18 +1,24 @@
 """Finds and runs the ONNX networks. A file in the user's weights folder replaces the shipped one."""
 
 import json
+import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentbench.core.errors import InputError
 from agentbench.core.image import Array
 from agentbench.core.threads import CORES
 
+if TYPE_CHECKING:
+    from onnxruntime import SessionOptions
+
 SHIPPED = Path(__file__).parents[1] / "weights"
 METADATA_KEY = "agentbench"
 # Providers that run on a GPU. Each comes with a build of onnxruntime that the user chose, such as onnxruntime-gpu.
 GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+_making_pool = threading.Lock()
 
 
 def weights_file(name: str, folder: Path | None) -> Path:
@@ -22,6 +28,22 @@ def weights_file(name: str, folder: Path | None) -> Path:
 def providers(available: Sequence[str]) -> list[str]:
     """Where a network runs: on a GPU if there is one, and else on the processor."""
     return [*(name for name in GPU_PROVIDERS if name in available), "CPUExecutionProvider"]
+
+
+def _share_buffers(options: "SessionOptions") -> None:
+    """All networks draw on one pool. With a pool each, they would keep 400 MB between them."""
+    with _making_pool:
+        _make_pool()
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    options.enable_mem_pattern = False
+
+
+@cache
+def _make_pool() -> None:
+    from onnxruntime import OrtAllocatorType, OrtArenaCfg, OrtMemoryInfo, OrtMemType, create_and_register_allocator
+
+    memory = OrtMemoryInfo("Cpu", OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, OrtMemType.DEFAULT)
+    create_and_register_allocator(memory, OrtArenaCfg({}))
 
 
 class Network:
@@ -35,6 +57,7 @@ class Network:
         # An idle thread would otherwise spin against the language model.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 4
+        _share_buffers(options)
         places = providers(onnxruntime.get_available_providers())
         try:
             self._session = onnxruntime.InferenceSession(source, options, providers=places)
