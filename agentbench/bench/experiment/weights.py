@@ -5,6 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
 from agentbench.bench.store.schema import Trained
 from agentbench.core.errors import InputError
 from agentbench.core.files import file_digest, parse_json, read_json, require
@@ -14,6 +18,9 @@ from agentbench.tools.glaucoma.calibration import FILE as CALIBRATION
 from agentbench.tools.glaucoma.calibration import calibration
 from agentbench.tools.imaging.fingerprint import Fingerprints
 from agentbench.tools.imaging.networks import METADATA_KEY, weights_file
+
+# Field numbers in ONNX's format: a model's metadata, and the two parts of each entry.
+ONNX_METADATA, ONNX_KEY, ONNX_VALUE = 14, 1, 2
 
 
 def trained_files(folder: Path | None, own: Iterable[Tool[Any]], *, has_own_code: bool) -> dict[str, Trained]:
@@ -65,16 +72,22 @@ def _about(path: Path, digest: str) -> dict[str, Any]:
     if path.suffix == ".json" and path.is_file():
         about = read_json(path)
     elif path.suffix == ".onnx":
-        # Many times quicker than starting a session, which a run may never need.
-        import onnx
-        from google.protobuf.message import DecodeError
-
-        try:
-            entries = onnx.load(path, load_external_data=False).metadata_props
-        except DecodeError:
-            raise InputError(f"{path}: not a usable ONNX network") from None
-        about = next((parse_json(entry.value, str(path)) for entry in entries if entry.key == METADATA_KEY), None)
+        text = _onnx_metadata(path).get(METADATA_KEY.encode())
+        about = parse_json(text.decode(errors="replace"), str(path)) if text else None
     return {key: about[key] for key in ("sources", "fingerprints") if key in about} if isinstance(about, dict) else {}
+
+
+def _onnx_metadata(path: Path) -> dict[bytes, bytes]:
+    """Read as plain protobuf. Importing onnx, or starting the sessions, would add a second to every run."""
+
+    def fields(message: bytes) -> list[tuple[int, Any]]:
+        return [(field.field_number, field.data) for field in UnknownFieldSet(Empty.FromString(message))]
+
+    try:
+        entries = [dict(fields(entry)) for number, entry in fields(path.read_bytes()) if number == ONNX_METADATA]
+    except (DecodeError, TypeError):
+        raise InputError(f"{path}: not a usable ONNX network") from None
+    return {entry.get(ONNX_KEY, b""): entry.get(ONNX_VALUE, b"") for entry in entries}
 
 
 @lru_cache(maxsize=64)
