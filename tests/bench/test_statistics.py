@@ -107,6 +107,14 @@ def test_the_auc_test_is_delongs_whatever_an_arms_scale():
     assert stats.norm.isf(found[1][AUC] / 2) == pytest.approx(abs(difference) / error, rel=0.15)
 
 
+def test_other_probabilities_that_rank_a_few_eyes_alike_give_no_interval():
+    (first,) = eyes(12, [1.5], np.random.default_rng(0), eyes_each=1, steps=False)
+    gap = differences(GLAUCOMA, first, rescaled(first, lambda p: p * 0.9))[0][AUC]
+    assert (gap.value, gap.low, gap.high) == (0, None, None)
+    same = differences(GLAUCOMA, first, first)[0][AUC]
+    assert (same.low, same.high) == (0, 0)
+
+
 def test_a_paired_mean_uses_the_cases_that_both_arms_have():
     def arm(errors):
         found = [None if error is None else Findings(vertical_cdr=0.5 + error) for error in errors]

@@ -12,8 +12,10 @@ import pytest
 from agentbench.agents.findings import Findings
 from agentbench.bench.statistics.arm_results import arm_results
 from agentbench.bench.statistics.comparison import compare
+from agentbench.bench.statistics.conclusions import conclusions
 from agentbench.bench.statistics.pairing import baselines
 from agentbench.bench.store.schema import Grade, Metric
+from agentbench.bench.suites.scorer import OVERALL
 from agentbench.core.budget import Usage
 from agentbench.report import comparison_files
 from agentbench.report.comparison_files import Sheets
@@ -91,6 +93,15 @@ def test_the_conclusion_says_who_wins_at_what_cost_and_where(cli):
     )
     assert "agent beats single_shot" in found["text"] and "900 tokens and 5.0 tool calls" in found["text"]
     assert "fixes 14 cases" in found["text"]
+
+
+@pytest.mark.parametrize("low, is_doubted", [(-0.05, True), (0.05, False)])
+def test_a_win_whose_interval_holds_zero_says_so(low, is_doubted):
+    comparison = compare(arm_results([study()]))
+    (contrast,) = comparison.contrasts
+    contrast.gaps[OVERALL] = replace(contrast.gaps[OVERALL], low=low)
+    (found,) = conclusions(comparison)
+    assert found.winner == "agent" and ("still holds 0" in found.text) == is_doubted
 
 
 def test_a_controls_sentence_claims_no_more_than_its_test(cli):

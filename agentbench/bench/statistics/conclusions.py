@@ -37,6 +37,8 @@ def _conclusion(contrast: Contrast) -> Conclusion:
     if contrast.is_shown():
         winner = arm if is_ahead else baseline
         verdict = f"{arm} {'beats' if is_ahead else 'loses to'} {baseline}: {score}."
+        if gap.low is not None and gap.high is not None and gap.low <= 0 <= gap.high:
+            verdict += " The interval still holds 0, so confirm this on more cases."
     else:
         winner = None
         verdict = f"These cases cannot tell {arm} from {baseline}: {score}."

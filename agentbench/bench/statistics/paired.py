@@ -46,6 +46,10 @@ def differences(
         is_nothing = (null_variance == 0) & ~np.isnan(values) & (scored.clusters >= MIN_CLUSTERS)
         low[is_nothing] = high[is_nothing] = 0
         counted &= ~is_nothing
+    # Other probabilities that happen to rank these cases alike give no variance, and so no interval.
+    if any(one.probabilities != other.probabilities for one, other in zip(first, second, strict=True)):
+        by_luck = (scored.kinds == "ranking") & (low == high)
+        low[by_luck] = high[by_luck] = np.nan
     # Weights cannot move a rate that rests on one case, but swapping can.
     variance = (variance + scored.lost_share * null_variance * (1 - values**2)) * scored.for_few_clusters()
     low[counted], high[counted] = _paired_share_interval(scored, values, variance, counted)
